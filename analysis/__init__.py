@@ -1,0 +1,20 @@
+"""Analyses: they return values and change no IR."""
+
+from .calls import CallGraph
+from .dominance import DominatorTree, block_dominators
+from .liveness import Liveness
+from .loops import Loop, LoopForest, block_loops
+from .uniformity import Uniformity
+from .verification import verify
+
+__all__ = [
+    "CallGraph",
+    "DominatorTree",
+    "Liveness",
+    "Loop",
+    "LoopForest",
+    "Uniformity",
+    "block_dominators",
+    "block_loops",
+    "verify",
+]

@@ -1,0 +1,71 @@
+"""Loops as nested strongly connected components, so that irreducible ones are found too."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Generic
+
+from xdsl.ir import Block, Region
+
+from ..dialects.branches import successors as block_successors
+from ..dialects.kernel import Function
+from .graphs import Node, Successors, components, predecessors, reverse_postorder
+
+
+@dataclass(eq=False)
+class Loop(Generic[Node]):
+    """A cycle. Its inner loops are the cycles that pass none of its headers.
+
+    Attributes:
+        headers: The nodes at which it is entered. An irreducible loop has several.
+        nodes: All of its nodes, those of inner loops too, in reverse postorder.
+    """
+
+    headers: list[Node]
+    nodes: dict[Node, None]
+    parent: Loop[Node] | None = field(default=None, repr=False)
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self.nodes
+
+
+class LoopForest(Generic[Node]):
+    """The loops among the nodes that the entry reaches.
+
+    Attributes:
+        loops: All loops, each before those within it.
+        innermost: The innermost loop of each node that is in one.
+    """
+
+    def __init__(self, entry: Node, successors: Successors[Node]):
+        self.order = reverse_postorder(entry, successors)
+        self.loops: list[Loop[Node]] = []
+        self.innermost: dict[Node, Loop[Node]] = {}
+        position = {node: index for index, node in enumerate(self.order)}
+        targets = {node: list(successors(node)) for node in self.order}
+        sources = predecessors(self.order, targets.__getitem__)
+        pending: list[tuple[list[Node], Loop[Node] | None]] = [(self.order, None)]
+        while pending:
+            candidates, parent = pending.pop()
+            for cycle in _cycles(candidates, targets):
+                nodes = dict.fromkeys(sorted(cycle, key=position.__getitem__))
+                entered = {
+                    node: node == entry or any(source not in nodes for source in sources[node])
+                    for node in nodes
+                }
+                loop = Loop([node for node in nodes if entered[node]], nodes, parent)
+                self.loops.append(loop)
+                self.innermost.update(dict.fromkeys(nodes, loop))
+                pending.append(([node for node in nodes if not entered[node]], loop))
+
+
+def _cycles(nodes: list[Node], targets: dict[Node, list[Node]]) -> list[list[Node]]:
+    within = set(nodes)
+    found = components(nodes, lambda node: [other for other in targets[node] if other in within])
+    return [cycle for cycle in reversed(found) if len(cycle) > 1 or cycle[0] in targets[cycle[0]]]
+
+
+def block_loops(scope: Region | Function) -> LoopForest[Block]:
+    """The loops among the blocks of a region, or of a function's body."""
+    region = scope if isinstance(scope, Region) else scope.body
+    return LoopForest(region.blocks[0], block_successors)

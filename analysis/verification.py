@@ -1,0 +1,156 @@
+"""Verification in linear time, with located errors and the checks that xDSL leaves out."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import MemRefType, ModuleOp, UnregisteredOp
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from ..dialects import kernel
+from ..dialects.branches import case_values, edges
+from ..dialects.location import error_at
+from ..dialects.rewriting import walk
+from ..dialects.symbols import Symbols, referenced_symbol, symbol_name
+from ..dialects.traits import has
+from .dominance import DominatorTree, block_dominators
+
+
+def verify(module: ModuleOp) -> None:
+    """Raises a `CompileError` at the first op that is wrong.
+
+    Beyond each op's own rules: definitions dominate their uses, branches and region terminators
+    pass what their targets take, and symbols exist and have the type that their users expect.
+    """
+    ops = list(walk(module))
+    scopes = _Scopes(ops)
+    symbols = Symbols(module)
+    for op in ops:
+        try:
+            _verify_structure(op)
+            scopes.verify_operands(op)
+            op.verify_()
+            _verify_transfers(op)
+            _verify_symbols(op, symbols)
+        except Exception as error:  # Some of xDSL's verifiers raise plain exceptions.
+            raise error_at(op, f"{op.name}: {error}") from None
+
+
+def _verify_structure(op: Operation) -> None:
+    if op.next_op is not None and (has(op, IsTerminator) or op.successors):
+        raise VerifyException("a terminator must be the last op of its block")
+    for target in op.successors:
+        if target.parent is not op.parent_region():
+            raise VerifyException("it branches to a block of another region")
+        if target.prev_block is None:
+            raise VerifyException("it branches to the first block of its region")
+    if op.regions and not has(op, NoTerminator) and not isinstance(op, UnregisteredOp):
+        for block in (block for region in op.regions for block in region.blocks):
+            if block.last_op is None:
+                raise VerifyException("a block is empty; it needs a terminator")
+    if op.next_op is None and not op.has_trait(IsTerminator):
+        parent = op.parent_op()
+        if parent is not None and not parent.has_trait(NoTerminator):
+            raise VerifyException("it ends its block, but is not a terminator")
+
+
+class _Scopes:
+    """Checks that each operand is defined on every path to its use."""
+
+    def __init__(self, ops: Sequence[Operation]):
+        self._position = {op: index for index, op in enumerate(ops)}
+        self._trees: dict[Region, DominatorTree[Block]] = {}
+
+    def verify_operands(self, op: Operation) -> None:
+        for index, operand in enumerate(op.operands):
+            if not self._is_available(operand, op):
+                name = f"%{operand.name_hint}" if operand.name_hint else f"operand {index}"
+                raise VerifyException(f"the definition of {name} does not dominate this use")
+
+    def _is_available(self, value: SSAValue, user: Operation) -> bool:
+        if type(value) not in (OpResult, BlockArgument):
+            return False
+        owner = value.owner
+        home = owner if isinstance(owner, Block) else owner.parent
+        if home is None or home.parent is None:
+            return False
+        while (block := user.parent) is not None and block.parent is not home.parent:
+            above = block.parent_op()
+            if above is None or has(above, IsolatedFromAbove):
+                return False
+            user = above
+        if block is None:
+            return False
+        if block is home:
+            return isinstance(owner, Block) or self._position[owner] < self._position[user]
+        if home.parent not in self._trees:
+            self._trees[home.parent] = block_dominators(home.parent)
+        tree = self._trees[home.parent]
+        return block not in tree or (home in tree and tree.dominates(home, block))
+
+
+def _verify_transfers(op: Operation) -> None:
+    if op.successors and not isinstance(op, UnregisteredOp):
+        for target, arguments in edges(op):
+            name = f"^{target.name_hint}" if target.name_hint else "its target"
+            _same_types(arguments, target.arg_types, name)
+        if len(set(cases := case_values(op))) != len(cases):
+            raise VerifyException("a case value is repeated")
+    elif isinstance(op, scf.IfOp) and op.results and op.false_region.first_block is None:
+        raise VerifyException("it has results, so it needs an else region")
+    elif isinstance(op, scf.WhileOp):
+        _same_types(op.arguments, op.before_region.block.arg_types, "its first region")
+        _same_types(op.results, op.after_region.block.arg_types, "its second region")
+        if not isinstance(op.before_region.block.last_op, scf.ConditionOp):
+            raise VerifyException("its first region must end in scf.condition")
+        if not isinstance(op.after_region.block.last_op, scf.YieldOp):
+            raise VerifyException("its second region must end in scf.yield")
+    elif isinstance(op, scf.ConditionOp | scf.YieldOp) and (parent := op.parent_op()):
+        if isinstance(op, scf.ConditionOp):
+            _same_types(op.args, parent.result_types, parent.name)
+        elif isinstance(parent, scf.WhileOp):
+            _same_types(op.arguments, parent.operand_types, parent.name)
+        else:
+            _same_types(op.arguments, parent.result_types, parent.name)
+
+
+def _same_types(values: Sequence[SSAValue], expected: Sequence[Attribute], taker: str) -> None:
+    given = [value.type for value in values]
+    if given != list(expected):
+        passed, taken = (", ".join(map(str, types)) for types in (given, expected))
+        raise VerifyException(f"it passes ({passed}), but {taker} takes ({taken})")
+
+
+def _verify_symbols(op: Operation, symbols: Symbols) -> None:
+    if op.parent is symbols.module.body.block:
+        if (name := symbol_name(op)) is not None and symbols[name] is not op:
+            raise VerifyException(f"@{name} is defined twice")
+        if isinstance(op, kernel.GlobalOp):
+            for address in op.addresses or ():
+                _target(address.symbol.data, symbols)
+        if isinstance(op, kernel.LifetimeOp):
+            function = _target(op.function.root_reference.data, symbols)
+            if not isinstance(function, func.FuncOp) or str(function.function_type) != "() -> ()":
+                raise VerifyException("it needs a device function without parameters or results")
+    elif isinstance(op, kernel.FuncOp | kernel.GlobalOp | kernel.LifetimeOp):
+        raise VerifyException("it must stand directly in the outermost module")
+    if (name := referenced_symbol(op)) is None or op.name == "func.call":
+        return
+    target, given = _target(name, symbols), op.results[0].type
+    if isinstance(target, kernel.GlobalOp):
+        expected = (
+            target.type if isinstance(given, MemRefType) else kernel.pointer(target.space.data)
+        )
+    elif isinstance(target, kernel.Function):
+        expected = target.function_type if op.name == "func.constant" else kernel.pointer()
+    else:
+        expected = target.properties.get("type")
+    if op.results[0].type != expected:
+        raise VerifyException(f"the type of @{name} is {expected}")
+
+
+def _target(name: str, symbols: Symbols) -> Operation:
+    if name not in symbols:
+        raise VerifyException(f"@{name} is not defined")
+    return symbols[name]

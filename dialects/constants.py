@@ -1,0 +1,68 @@
+"""Constants as bit patterns, so that no NaN and no signed zero is ever changed."""
+
+import math
+from typing import cast
+
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    BFloat16Type,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+)
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+
+from .kernel.layout import bit_width, is_float
+from .parameters import round_to_bits
+
+_CONSTANTS = ("arith.constant", "llvm.mlir.constant")
+
+
+def defining_op(value: SSAValue) -> Operation | None:
+    return cast(OpResult, value).op if type(value) is OpResult else None
+
+
+def literal(value: SSAValue) -> int | None:
+    """The bits of a constant integer or float, as an unsigned number."""
+    op = defining_op(value)
+    if op is None or op.name not in _CONSTANTS:
+        return None
+    return attribute_bits(op.properties["value"])
+
+
+def signed_literal(value: SSAValue) -> int | None:
+    bits = literal(value)
+    return None if bits is None else to_signed(bits, bit_width(value.type))
+
+
+def attribute_bits(attribute: Attribute) -> int | None:
+    if type(attribute) is IntegerAttr:
+        integer = cast(IntegerAttr, attribute)
+        return integer.value.data % (1 << bit_width(integer.type))
+    if type(attribute) is FloatAttr:
+        number = cast(FloatAttr, attribute)
+        return int.from_bytes(number.type.pack((number.value.data,)), "little")
+    return None
+
+
+def to_signed(bits: int, width: int) -> int:
+    bits %= 1 << width
+    return bits - (1 << width) if bits >> width - 1 else bits
+
+
+def float_bits(number: float, of: Attribute) -> int:
+    """The bits of the value of type `of` that is nearest to `number`."""
+    return round_to_bits(number, "bf16" if type(of) is BFloat16Type else f"f{bit_width(of)}")
+
+
+def float_value(bits: int, of: Attribute) -> float:
+    raw = bits.to_bytes(bit_width(of) // 8, "little")
+    return cast(AnyFloat, of).unpack(raw, 1)[0]
+
+
+def constant_attribute(bits: int, of: Attribute) -> Attribute | None:
+    """The attribute with these bits, or None for a NaN, whose bits xDSL would not keep."""
+    if not is_float(of):
+        return IntegerAttr(to_signed(bits, bit_width(of)), cast(IntegerType, of))
+    number = float_value(bits, of)
+    return None if math.isnan(number) else FloatAttr(number, cast(AnyFloat, of))

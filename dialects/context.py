@@ -1,0 +1,47 @@
+"""The context that parses our IR."""
+
+from collections.abc import Callable, Mapping
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.ir import Dialect
+
+Dialects = Mapping[str, Callable[[], Dialect]]
+
+
+def _kernel() -> Dialect:
+    from .kernel import Kernel
+
+    return Kernel
+
+
+def _ptx() -> Dialect:
+    from .ptx import Ptx
+
+    return Ptx
+
+
+def _llvm() -> Dialect:
+    from .llvm import LLVM
+
+    return LLVM
+
+
+def _func() -> Dialect:
+    from .function_values import Func
+
+    return Func
+
+
+OWN_DIALECTS: Dialects = {"kernel": _kernel, "ptx": _ptx}
+EXTENDED_DIALECTS: Dialects = {"llvm": _llvm, "func": _func}
+"""These take the place of xDSL's, so they cannot be offered to other tools as a plugin."""
+
+
+def make_context(others: Dialects | None = None) -> Context:
+    """A context with our dialects and `others`, which by default are xDSL's."""
+    context = Context()
+    dialects = {**(others or get_all_dialects()), **OWN_DIALECTS, **EXTENDED_DIALECTS}
+    for name, factory in dialects.items():
+        context.register_dialect(name, factory)
+    return context

@@ -1,0 +1,75 @@
+"""Sizes and alignments of values in memory. They are the same on the GPU and on the CPU."""
+
+from math import prod
+from typing import cast
+
+from xdsl.dialects.builtin import (
+    BFloat16Type,
+    Float16Type,
+    Float32Type,
+    Float64Type,
+    FunctionType,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    VectorType,
+)
+from xdsl.ir import Attribute
+from xdsl.utils.exceptions import VerifyException
+
+from .attributes import PointerType, StructType
+
+_FLOAT_BITS: dict[type[Attribute], int] = {
+    Float16Type: 16,
+    BFloat16Type: 16,
+    Float32Type: 32,
+    Float64Type: 64,
+}
+_ADDRESS_SIZED = (IndexType, PointerType, FunctionType)
+
+
+def is_float(of: Attribute) -> bool:
+    return type(of) in _FLOAT_BITS
+
+
+def is_integer(of: Attribute) -> bool:
+    return type(of) in (IntegerType, IndexType)
+
+
+def bit_width(of: Attribute) -> int:
+    """The width of a scalar type. `index` and pointers have 64 bits."""
+    if type(of) is IntegerType:
+        return cast(IntegerType, of).width.data
+    if type(of) in _ADDRESS_SIZED:
+        return 64
+    if bits := _FLOAT_BITS.get(type(of)):
+        return bits
+    raise VerifyException(f"the type {of} is not supported here")
+
+
+def size_of(of: Attribute) -> int:
+    if isinstance(of, StructType):
+        return of.size.data
+    if isinstance(of, MemRefType):
+        memref = cast(MemRefType, of)
+        return prod(max(size, 0) for size in memref.get_shape()) * size_of(memref.element_type)
+    if isinstance(of, VectorType):
+        vector = cast(VectorType, of)
+        return _power_of_two(vector.element_count() * size_of(vector.element_type))
+    return _power_of_two((bit_width(of) + 7) // 8)
+
+
+def alignment_of(of: Attribute) -> int:
+    if isinstance(of, StructType):
+        return of.alignment.data
+    if isinstance(of, MemRefType):
+        return alignment_of(cast(MemRefType, of).element_type)
+    return size_of(of)
+
+
+def align_up(offset: int, alignment: int) -> int:
+    return -(-offset // alignment) * alignment
+
+
+def _power_of_two(size: int) -> int:
+    return 1 << (size - 1).bit_length()

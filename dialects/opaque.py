@@ -1,0 +1,60 @@
+"""What is known about the PTX instructions that have no op and travel as `ptx.asm`."""
+
+from .isa import ROWS
+
+_SINCE = {
+    0: "brkpt pmevent tex tld4 txq istypep suld sust sured suq alloca stacksave stackrestore "
+    "vadd vsub vabsdiff vmin vmax vshl vshr vmad vset vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 "
+    "vset2 vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4 wmma mma ldmatrix movmatrix",
+    80: "cp mbarrier createpolicy applypriority discard",
+    90: "wgmma stmatrix elect mapa getctarank multimem griddepcontrol setmaxnreg tensormap",
+    100: "tcgen05 clusterlaunchcontrol",
+}
+MNEMONICS = {mnemonic: sm for sm, names in _SINCE.items() for mnemonic in names.split()}
+"""The oldest architecture of each instruction that has no row at all."""
+
+_MODIFIERS_SINCE = {
+    0: "b128 proxy alias",
+    80: "m16n8k16 m16n8k32 m16n8k4 m16n8k64 m16n8k128 m16n8k256 m16n16k8 bf16 tf32 sp "
+    "sp::ordered_metadata",
+    89: "e4m3 e5m2",
+    90: "bulk cluster shared::cluster try_wait expect_tx complete_tx mbarrier_init tensormap "
+    "mbarrier::complete_tx::bytes tensormap::generic async::generic oob",
+    100: "f32x2 rs e2m1x2 e2m3x2 e3m2x2 ue8m0x2 e2m1x4 e2m3x4 e3m2x4 e4m3x4 e5m2x4",
+}
+MODIFIERS = {word: sm for sm, words in _MODIFIERS_SINCE.items() for word in words.split()}
+"""The oldest architecture of modifiers, within an instruction that has no op."""
+
+_WITHOUT_ROW = {"b128", "proxy", "async", "cluster", "shared::cluster", "tensormap", "oob"}
+_WITHOUT_ROW |= {"bulk", *_MODIFIERS_SINCE[100].split()}
+_VECTOR_ATOMICS = {"v2", "v4", "v8"}
+
+_NO_RESULT = (
+    "brkpt pmevent stackrestore setmaxnreg bar barrier tcgen05.dealloc wgmma.wait_group "
+    "cp.async.wait_group cp.async.bulk.wait_group"
+)
+_ACCUMULATES = "wgmma.mma_async"
+
+
+def is_opaque(opcode: str) -> bool:
+    """Whether `opcode`, which matches no row, is PTX all the same."""
+    mnemonic, *words = opcode.split(".")
+    if mnemonic in ROWS:
+        vector_atomic = mnemonic in ("atom", "red") and not _VECTOR_ATOMICS.isdisjoint(words)
+        return vector_atomic or not _WITHOUT_ROW.isdisjoint(words)
+    return mnemonic in MNEMONICS
+
+
+def oldest_architecture(opcode: str) -> int:
+    mnemonic, *words = opcode.split(".")
+    return max([MNEMONICS.get(mnemonic, 0), *(MODIFIERS.get(word, 0) for word in words)])
+
+
+def writes_first_operand(opcode: str) -> bool:
+    """Whether the first operand is a result, given that it is not an address."""
+    return not any(f"{opcode}.".startswith(f"{prefix}.") for prefix in _NO_RESULT.split())
+
+
+def reads_first_operand(opcode: str) -> bool:
+    """Whether a first operand that is a result is an input as well."""
+    return opcode.startswith(_ACCUMULATES)

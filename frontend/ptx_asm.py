@@ -1,0 +1,84 @@
+"""Carries an instruction that has no op as `ptx.asm`."""
+
+from xdsl.dialects.builtin import f64
+from xdsl.ir import Attribute
+
+from ..dialects import isa, opaque, ptx
+from ..dialects.builder import Term, integer
+from ..dialects.constants import float_bits
+from .ptx_operands import Operands
+from .ptx_syntax import Float, Group, Integer, Name, Operand
+
+_CLOSERS = {"{": "}", "(": ")", "[": "]"}
+
+
+def import_asm(o: Operands) -> None:
+    opcode, operands = o.instruction.opcode, o.instruction.operands
+    first = operands[0] if operands else None
+    has_results = (
+        isinstance(first, Name | Group)
+        and not (isinstance(first, Group) and first.bracket == "[")
+        and opaque.writes_first_operand(opcode)
+    )
+    targets = _registers(o, operands[0]) if has_results else []
+    types = [_register_type(o, target) for target in targets]
+    tied = len(targets) if opaque.reads_first_operand(opcode) else 0
+    inputs = [o.read(target, of) for target, of in zip(targets[:tied], types, strict=False)]
+    written = iter(range(len(targets)))
+
+    def spell(operand: Operand, is_result: bool) -> str:
+        match operand:
+            case Integer():
+                return str(operand.value)
+            case Float(bits=None):
+                return f"0d{float_bits(operand.value, f64):016X}"
+            case Float():
+                return (
+                    f"0{'f' if operand.width == 32 else 'd'}{operand.bits:0{operand.width // 4}X}"
+                )
+            case Group():
+                items = [spell(item, is_result) for item in operand.items]
+                if operand.bracket == "|":
+                    return "|".join(items)
+                return f"{operand.bracket}{', '.join(items)}{_CLOSERS[operand.bracket]}"
+            case Name(text="_"):
+                return "_"
+            case Name() if len(elements := o.elements(operand)) > 1:
+                return spell(Group("{", elements), is_result)
+            case Name() if is_result:
+                return f"${next(written)}"
+            case Name():
+                inputs.append(_input(o, operand._replace(offset=0)))
+                offset = f"+{operand.offset}" if operand.offset else ""
+                return f"${len(targets) + len(inputs) - 1}{offset}"
+
+    spelled = [spell(operand, has_results and n == 0) for n, operand in enumerate(operands)]
+    text = f"{opcode.replace('$', '$$')} {', '.join(spelled)}".rstrip() + ";"
+    values = [term.value for term in inputs]
+    asm = o.b.insert(ptx.AsmOp(text, values, types, tied=tied, version=o.file.syntax.version))
+    for target, result in zip(targets, asm.results, strict=True):
+        o.write(target, o.b[result])
+
+
+def _registers(o: Operands, operand: Operand) -> list[Operand]:
+    elements = o.elements(operand)
+    if elements != (operand,):
+        return [register for element in elements for register in _registers(o, element)]
+    return [] if isinstance(operand, Name) and operand.text == "_" else [operand]
+
+
+def _register_type(o: Operands, operand: Operand) -> Attribute:
+    register = o.register(operand)
+    if register.bits == 8:
+        raise o.error(f"'{o.instruction.opcode}' cannot take a register of 8 bits", operand)
+    return o.usage.home_type(register)
+
+
+def _input(o: Operands, name: Name) -> Term:
+    variable = o.variable(name)
+    if variable is not None and variable.space == "reg":
+        return o.read(name, _register_type(o, name))
+    if special := isa.SPECIAL_REGISTERS.get(name.text[1:]) if name.text[0] == "%" else None:
+        return o.read(name, integer(special.bits))
+    words = {word.partition("::")[0] for word in o.instruction.opcode.split(".")}
+    return o.read(name._replace(generic=words.isdisjoint(ptx.SPACES)), integer(64))

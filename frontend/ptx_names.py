@@ -1,0 +1,85 @@
+"""What the functions of one PTX file share: its symbols and its locations."""
+
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr
+from xdsl.ir import Attribute
+
+from ..dialects import kernel
+from ..dialects.builder import integer
+from ..dialects.errors import Position, suggestion
+from ..dialects.location import file_location, fused
+from .ptx_syntax import Function, Line, Module, Name, Variable
+from .source import Source
+
+Symbol = Function | Variable
+MODULE_SPACES = ("global", "const", "shared")
+
+
+def passed_type(parameter: Variable) -> Attribute:
+    """How a device function takes or returns a value. Callers disagree on all but its size."""
+    if parameter.is_scalar:
+        return integer(parameter.bits)
+    return kernel.StructType(parameter.size, parameter.aligned_to)
+
+
+class FileScope:
+    """Attributes:
+    symbols: The name in the module of each function and variable, in the file's order. A
+        variable that a function declares gets a name that nothing else has.
+    """
+
+    def __init__(self, source: Source, syntax: Module):
+        self.source = source
+        self.syntax = syntax
+        self._file_name = StringAttr(source.name)
+        self._lines: dict[Line, FileLineColLoc] = {}
+        self._declared: dict[str, Symbol] = {}
+        for declaration in syntax.declarations:
+            if declaration.name not in syntax.aliases:
+                self._declare(declaration)
+        self.symbols: dict[Symbol, str] = {}
+        taken = set(self._declared)
+        for declaration in self._declared.values():
+            for variable in declaration.variables if isinstance(declaration, Function) else ():
+                if variable.space in MODULE_SPACES:
+                    name = variable.name
+                    while name in taken:
+                        name = f"{variable.name}_{len(taken)}{name[len(variable.name) :]}"
+                    taken.add(name)
+                    self.symbols[variable] = name
+            self.symbols[declaration] = declaration.name
+
+    def _declare(self, new: Symbol) -> None:
+        old = self._declared.get(new.name)
+        if old is not None and (type(old) is not type(new) or _defines(old) and _defines(new)):
+            raise self.source.error(new.at, f"'{new.name}' is defined twice")
+        if old is None or _defines(new):
+            self._declared.pop(new.name, None)
+            self._declared[new.name] = new
+
+    def find(self, name: str) -> Symbol | None:
+        alias = self.syntax.aliases.get(name)
+        return self._declared.get(name if alias is None else alias.text)
+
+    def require(self, name: Name) -> Symbol:
+        found = self.find(name.text)
+        if found is None:
+            hint = suggestion(name.text, self._declared)
+            raise self.source.error(name.at, f"'{name.text}' is not declared{hint}")
+        return found
+
+    def symbol_of(self, name: Name) -> str:
+        return self.symbols[self.require(name)]
+
+    def location(self, at: int, line: Line | None = None) -> LocationAttr:
+        _, row, column = self.source.position(at)
+        here = FileLineColLoc(self._file_name, IntAttr(row), IntAttr(column))
+        if line is None or not line.line or line.file not in self.syntax.files:
+            return here
+        if line not in self._lines:
+            position = Position(self.syntax.files[line.file], line.line, line.column)
+            self._lines[line] = file_location(position)
+        return fused(self._lines[line], here)
+
+
+def _defines(symbol: Symbol) -> bool:
+    return symbol.linkage != "extern" if isinstance(symbol, Variable) else symbol.body is not None

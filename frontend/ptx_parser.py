@@ -1,0 +1,352 @@
+"""Parses PTX into its syntax tree."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from ..dialects import isa
+from ..dialects.constants import to_signed
+from .ptx_syntax import (
+    Declaration,
+    Function,
+    Group,
+    Instruction,
+    Integer,
+    Label,
+    Line,
+    Module,
+    Name,
+    Operand,
+    Scope,
+    Signature,
+    Targets,
+    Variable,
+)
+from .ptx_tokens import ADDITIVE, Tokens, is_name
+from .source import Source
+
+_Item = TypeVar("_Item")
+_LINKAGES = (".visible", ".extern", ".weak", ".common")
+_SPACES = (".reg", ".param", ".local", ".shared", ".global", ".const")
+_STORED_TYPES = {f".{name}" for name in f"pred|b128|f16|f16x2|bf16|bf16x2|{isa.DATA}".split("|")}
+_DIRECTIVES = (
+    ".maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .reqnctapercluster .maxclusterrank "
+    ".explicitcluster .noreturn .abi_preserve .abi_preserve_control"
+).split()
+_UNSUPPORTED = (".tex", ".texref", ".samplerref", ".surfref", ".blocksareclusters")
+_CLOSERS = {"{": "}", "(": ")", "[": "]"}
+
+
+def parse_ptx(source: Source) -> Module:
+    return _Parser(source).parse_module()
+
+
+class _Parser(Tokens):
+    def __init__(self, source: Source):
+        super().__init__(source)
+        self._module = Module()
+
+    def parse_module(self) -> Module:
+        module = self._module
+        if not self.accept(".version"):
+            raise self.unexpected("'.version', which starts a PTX file")
+        if not re.fullmatch(r"\d{1,2}\.\d", self.token):
+            raise self.unexpected("a version such as 8.0")
+        module.version = int(self.token.replace(".", ""))
+        self.take()
+        while self.token:
+            self._top_level()
+        return module
+
+    def _top_level(self) -> None:
+        module = self._module
+        if self.accept(".target"):
+            module.targets += self._separated(self.name)
+        elif self.accept(".address_size"):
+            if not self.accept("64"):
+                raise self.error("only 64-bit addresses are supported")
+        elif self.accept(".alias"):
+            alias = self.name()
+            self.expect(",")
+            module.aliases[alias] = self._name()
+            self.expect(";")
+        elif self.token == ".pragma":
+            self._pragma()
+        elif not self._debug_directive():
+            linkage = self.take()[1:] if self.token in _LINKAGES else None
+            if self.token in (".entry", ".func"):
+                module.declarations.append(self._function(linkage))
+            elif self.token in (".global", ".const", ".shared"):
+                module.declarations += self._variables(None, linkage)
+            else:
+                self._refuse_unsupported()
+                raise self.unexpected("a function, or a global, constant or shared variable")
+
+    def _refuse_unsupported(self) -> None:
+        if self.token in _UNSUPPORTED:
+            raise self.error(f"'{self.token}' is not supported")
+
+    def _debug_directive(self) -> bool:
+        if self.accept(".file"):
+            number, name = self.count(), self.string()
+            self._module.files[number] = (
+                f"{name}/{self.string()}" if self.token[:1] == '"' else name
+            )
+            while self.accept(","):
+                self.count()
+        elif self.accept(".section"):  # DWARF data, which describes the code that it came with.
+            while not self.accept("}"):
+                if not self.take():
+                    raise self.unexpected("'}'")
+        else:
+            return False
+        return True
+
+    def _pragma(self) -> list[str]:
+        self.expect(".pragma")
+        texts = self._separated(self.string)
+        self.expect(";")
+        return texts
+
+    def _separated(self, item: Callable[[], _Item]) -> list[_Item]:
+        items = [item()]
+        while self.accept(","):
+            items.append(item())
+        return items
+
+    def _name(self) -> Name:
+        at = self.at
+        return Name(self.name(), at)
+
+    # Declarations.
+
+    def _variable_kind(self, linkage: str | None = None) -> Variable:
+        """What comes before a variable's name."""
+        if self.token not in _SPACES:
+            raise self.unexpected("a state space such as '.param'")
+        kind = Variable("", self.at, self.take()[1:], "", linkage=linkage)
+        while self.token[:1] == ".":
+            self._refuse_unsupported()
+            if self.accept(".align"):
+                at, kind.alignment = self.at, self.count()
+                if kind.alignment not in (1 << power for power in range(17)):
+                    raise self.error("an alignment is a power of two up to 65536", at)
+            elif self.token in (".v2", ".v4", ".v8"):
+                kind.vector = int(self.take()[2])
+            elif self.token in _STORED_TYPES and not kind.type:
+                kind.type = self.take()[1:]
+            elif self.accept(".ptr"):  # Hints about the memory that a parameter points to.
+                if self.token in _SPACES:
+                    self.take()
+                if self.accept(".align"):
+                    self.count()
+            elif self.accept(".attribute"):  # Managed or unified: the runtime copies either way.
+                self._skip_parentheses()
+            else:
+                raise self.unexpected("a type")
+        if not kind.type:
+            raise self.unexpected("a type")
+        if kind.type == "pred" and kind.space != "reg":
+            raise self.error("only a register can be a predicate", kind.at)
+        return kind
+
+    def _skip_parentheses(self) -> None:
+        self.expect("(")
+        depth = 1
+        while depth:
+            if not self.token:
+                raise self.unexpected("')'")
+            depth += {"(": 1, ")": -1}.get(self.take(), 0)
+
+    def _named(self, kind: Variable) -> Variable:
+        variable = replace(kind, at=self.at, name=self.name())
+        while self.accept("["):
+            at = self.at
+            variable.dimensions += (0 if self.token == "]" else self.integer(),)
+            if variable.dimensions[-1] < 0 or variable.size >= 2**40 or kind.space == "reg":
+                raise self.error("this array's size is not possible", at)
+            self.expect("]")
+        return variable
+
+    def _variables(self, scope: Scope | None, linkage: str | None = None) -> list[Variable]:
+        kind = self._variable_kind(linkage)
+        declared: list[Variable] = []
+        while True:
+            variable = self._named(kind)
+            if scope is not None and kind.space == "reg" and self.accept("<"):
+                scope.ranges[variable.name] = (self.count(), variable)
+                self.expect(">")
+            else:
+                if self.accept("="):
+                    variable.initialiser = self._operand()
+                declared.append(variable)
+            if not self.accept(","):
+                self.expect(";")
+                return declared
+
+    def _parameters(self) -> list[Variable]:
+        if not self.accept("(") or self.accept(")"):
+            return []
+        parameters = self._separated(lambda: self._named(self._variable_kind()))
+        self.expect(")")
+        for parameter in parameters:
+            if parameter.space not in ("param", "reg"):
+                raise self.error("a parameter is in '.param' or '.reg'", parameter.at)
+            if not parameter.is_scalar and (parameter.space == "reg" or not parameter.size):
+                raise self.error("vector registers and varargs cannot be parameters", parameter.at)
+        return parameters
+
+    def _function(self, linkage: str | None) -> Function:
+        is_entry = self.take() == ".entry"
+        if self.accept(".attribute"):
+            self._skip_parentheses()
+        results = [] if is_entry else self._parameters()
+        at, name = self.at, self.name()
+        signature = Signature(results, self._parameters())
+        function = Function(name, at, is_entry, linkage, signature, self._directives())
+        if not self.accept(";"):
+            self._body(function)
+        return function
+
+    def _directives(self) -> dict[str, list[int]]:
+        directives: dict[str, list[int]] = {}
+        while self.token in _DIRECTIVES or self.token == ".pragma":
+            if self.token == ".pragma":
+                self._pragma()
+            else:
+                directive = self.take()[1:]
+                directives[directive] = (
+                    self._separated(self.count) if self.token[:1].isdigit() else []
+                )
+        self._refuse_unsupported()
+        return directives
+
+    # Function bodies.
+
+    def _declare(self, scope: Scope, name: str, at: int, declaration: Declaration) -> None:
+        if scope.names.setdefault(name, declaration) is not declaration:
+            raise self.error(f"'{name}' is declared twice", at)
+
+    def _body(self, function: Function) -> None:
+        outermost = Scope()
+        for parameter in (*function.signature.results, *function.signature.parameters):
+            self._declare(outermost, parameter.name, parameter.at, parameter)
+        function.body = body = []
+        line: Line | None = None
+        self.expect("{")
+        scope = Scope(outermost)
+        self.descend()
+        while scope.parent is not None:
+            token, at = self.token, self.at
+            if token == "@" or is_name(token):
+                statement = self._statement(scope, line)
+                body += [] if statement is None else [statement]
+            elif self.accept("{"):
+                self.descend()
+                scope = Scope(scope)
+            elif self.accept("}"):
+                self.ascend()
+                scope = scope.parent
+            elif self.accept(".loc"):
+                line = self._line()
+                function.line = function.line or line
+            elif token in _SPACES or token in _LINKAGES:
+                linkage = self.take()[1:] if token in _LINKAGES else None
+                for variable in self._variables(scope, linkage):
+                    self._declare(scope, variable.name, variable.at, variable)
+                    function.variables.append(variable)
+            elif token == ".pragma":
+                if "nounroll" in self._pragma():
+                    body.append(Instruction(".pragma", at, [], None, scope, line))
+            elif not self.accept(";") and not self._debug_directive():
+                raise self.unexpected("an instruction, a declaration or '}'")
+
+    def _line(self) -> Line:
+        line = Line(self.count(), self.count(), self.count())
+        while self.accept(","):
+            if self.accept("inlined_at"):
+                Line(self.count(), self.count(), self.count())
+                continue
+            self.expect("function_name")
+            self.take()
+            if self.accept("+"):
+                self.count()
+        return line
+
+    def _statement(self, scope: Scope, line: Line | None) -> Instruction | Label | None:
+        guard = None
+        if self.accept("@"):
+            negated = self.accept("!")
+            guard = self._name()._replace(negated=negated)
+        at, word = self.at, self.name()
+        if guard is None and self.accept(":"):
+            declaration = self._labelled(word, at)
+            self._declare(scope, word, at, declaration)
+            return declaration if isinstance(declaration, Label) else None
+        while self.token[:1] == "." and self.token[1:2].isalpha():
+            word += self.take()
+        operands = [] if self.token == ";" else self._separated(self._operand)
+        self.expect(";")
+        return Instruction(word, at, operands, guard, scope, line)
+
+    def _labelled(self, name: str, at: int) -> Declaration:
+        if self.accept(".callprototype"):
+            results = self._parameters()
+            self.expect("_")
+            declaration = Signature(results, self._parameters())
+            self._directives()
+        elif self.accept(".branchtargets") or self.accept(".calltargets"):
+            declaration = Targets(self._separated(self._name))
+        else:
+            return Label(name, at)
+        self.expect(";")
+        return declaration
+
+    def _operand(self) -> Operand:
+        token = self.token
+        if is_name(token) and token != "WARP_SZ":
+            name = self._symbol()
+            return Group("|", (name, self._name())) if self.accept("|") else name
+        if token in ("{", "[") or (token == "(" and self._starts_list()):
+            self.take()
+            self.descend()
+            items = [] if self.token == _CLOSERS[token] else self._separated(self._operand)
+            self.expect(_CLOSERS[token])
+            self.ascend()
+            if token == "{" and self.accept("|"):
+                return Group("|", (Group(token, tuple(items)), self._name()))
+            return Group(token, tuple(items))
+        if token == "!" and re.compile(r"!\s*[%$_A-Za-z]").match(self.source.text, self.at):
+            self.take()
+            return self._name()._replace(negated=True)
+        at, number = self.at, self.expression()
+        if isinstance(number, Integer) and self.accept("("):
+            return self._masked(number.value, at)
+        return number
+
+    def _starts_list(self) -> bool:
+        """Whether this parenthesis opens a call's list, not a constant expression."""
+        ahead = re.compile(r"\(\s*(?!WARP_SZ)(?://|/\*|[%$_A-Za-z)]|-?\w+\s*(?:,|\)\s*;))")
+        return ahead.match(self.source.text, self.at) is not None
+
+    def _symbol(self) -> Name:
+        name = self._name()
+        if name.text == "generic" and self.accept("("):
+            name = self._name()._replace(generic=True)
+            self.expect(")")
+        if self.token in ("+", "-"):
+            return name._replace(offset=to_signed(self.integer(ADDITIVE), 64))
+        return name
+
+    def _masked(self, mask: int, at: int) -> Operand:
+        if mask not in (masks := [0xFF << 8 * byte for byte in range(8)]):
+            raise self.error("a mask picks one byte, as 0xFF00 does", at)
+        byte = masks.index(mask)
+        picked: Operand
+        if is_name(self.token):
+            picked = self._symbol()._replace(byte=byte)
+        else:
+            picked = Integer(self.integer() >> 8 * byte & 0xFF)
+        self.expect(")")
+        return picked

@@ -1,0 +1,54 @@
+"""`read`: one way in for every language."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from ..analysis import verify
+from ..dialects.context import make_context
+from ..dialects.errors import CompileError, Position
+from .cuda import DEFAULT_ARCH, CudaOptions, compile_cuda
+from .mlir import parse_mlir
+from .ptx_module import import_ptx
+from .source import Source
+
+
+def read(
+    source: str | os.PathLike[str],
+    *,
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    defines: Mapping[str, object] | Sequence[str] = (),
+    arch: str = DEFAULT_ARCH,
+) -> ModuleOp:
+    """The module in a `.mlir`, `.ptx` or `.cu` file, or in source text of one of these languages.
+
+    Args:
+        include_dirs: Where CUDA's `#include` looks.
+        defines: CUDA's macros, as `{"TILE": 16, "FAST": None}` or `["TILE=16", "FAST"]`.
+        arch: The architecture that CUDA is compiled for, which sets `__CUDA_ARCH__`.
+
+    Raises:
+        CompileError: The input is wrong or unsupported.
+    """
+    return read_source(Source.of(source), CudaOptions.of(include_dirs, defines, arch))
+
+
+def read_source(
+    source: Source,
+    options: CudaOptions,
+    language: str | None = None,
+    context: Context | None = None,
+) -> ModuleOp:
+    if not source.text.strip():
+        raise CompileError("the file is empty", Position(source.name, 1, 1))
+    match language or source.language:
+        case "cu":
+            return import_ptx(compile_cuda(source, options).ptx)
+        case "ptx":
+            return import_ptx(source)
+        case _:
+            module = parse_mlir(source, context or make_context())
+            verify(module)
+            return module

@@ -1,0 +1,72 @@
+"""Input text, its language, and positions within it."""
+
+import os
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ..dialects.errors import CompileError, Position
+
+LANGUAGES = ("mlir", "ptx", "cu")
+_BINARIES = {
+    b"\x7fELF": "a cubin or another compiled file",
+    b"\x50\xed\x55\xba": "a fatbin",
+    b"BC\xc0\xde": "LLVM bitcode",
+    b"ML\xefR": "MLIR bytecode",
+}
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The text of a file. `path` is None if it is not on disk."""
+
+    name: str
+    text: str
+    path: Path | None = None
+    first_line: int = 1
+
+    @staticmethod
+    def from_bytes(name: str, data: bytes, path: Path | None = None) -> "Source":
+        for magic, kind in _BINARIES.items():
+            if data.startswith(magic):
+                raise CompileError(f"this is {kind}; give PTX, CUDA or IR as text", Position(name))
+        wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+        text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
+        return Source(name, text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a"), path)
+
+    @staticmethod
+    def of(given: str | os.PathLike[str]) -> "Source":
+        """A path's content, or a string itself if it looks like code and names no file."""
+        if isinstance(given, str) and re.search(r"[\n{;]|^$", given) and not os.path.isfile(given):
+            return Source.from_bytes("<source>", given.encode(errors="replace"))
+        path = Path(given)
+        try:
+            return Source.from_bytes(str(given), path.read_bytes(), path)
+        except OSError as error:
+            raise CompileError(f"cannot read: {error.strerror}", Position(str(given))) from None
+
+    @cached_property
+    def language(self) -> str:
+        """By the name's ending, or else by the text."""
+        suffix = Path(self.name).suffix.lower().lstrip(".")
+        if suffix in LANGUAGES:
+            return suffix
+        code = _COMMENT.sub("", self.text).lstrip()
+        if code.startswith("."):
+            return "ptx"
+        return "cu" if re.search(r"__global__|^\s*#\s*include", code, re.MULTILINE) else "mlir"
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def position(self, offset: int) -> Position:
+        line = bisect_right(self._line_starts, offset) - 1
+        return Position(self.name, line + self.first_line, offset - self._line_starts[line] + 1)
+
+    def error(self, offset: int, message: str) -> CompileError:
+        text = "\n" * (self.first_line - 1) + self.text
+        return CompileError(message, self.position(offset), text)

@@ -1,0 +1,271 @@
+"""Binds a module that has been through fission to the context of `abi.py`.
+
+Each function gains the context as its first parameter. Ids, variables and faults go through it,
+addresses in shared, constant and local memory become offsets from its bases, and each entry gets
+its `run_block` and `run_grid`.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, i32, i64
+from xdsl.ir import Operation, SSAValue
+
+from ..analysis import CallGraph
+from ..analysis.graphs import reachable
+from ..dialects import kernel
+from ..dialects.builder import Builder, Term
+from ..dialects.kernel import Linkage, Order, Space, Update
+from ..dialects.kernel.interface import describe_parameters
+from ..dialects.kernel.layout import align_up
+from ..dialects.location import error_at, position_of
+from ..dialects.rewriting import Replacement, Rules, apply_patterns, erase, rewrites, walk
+from ..dialects.symbols import Symbols, entries, referenced_symbol
+from .abi import Control, FaultSite, Layout, Slot, argument_offsets, function_address
+
+POINTER = kernel.pointer()
+PREFIX = "device."
+"""Keeps the module's functions apart from those of the C library."""
+
+_BASES = {
+    Space.SHARED: Slot.SHARED_BASE,
+    Space.LOCAL: Slot.LOCAL_BASE,
+    Space.CONSTANT: Slot.CONSTANT_BASE,
+}
+_IDS = {
+    "kernel.block_id": Slot.BLOCK_ID,
+    "kernel.block_dim": Slot.BLOCK,
+    "kernel.grid_dim": Slot.GRID,
+}
+_RECORD_FAULT = "xptx.record_fault"
+
+
+def _word(record: Term, index: int) -> Term:
+    return record.load(i64, 8 * index)
+
+
+def _pointer(context: Term, slot: Slot) -> Term:
+    return context.load(POINTER, 8 * slot)
+
+
+def _polled(control: Term, word: Control) -> Term:
+    load = kernel.LoadOp(control.value, i64, offset=8 * word, order=Order.RELAXED)
+    return control.builder.add(load).ne(0)
+
+
+def bind_to_context(module: ModuleOp) -> Layout:
+    graph = CallGraph(module)
+    kernels = entries(module)
+    called = reachable((entry.sym_name.data for entry in kernels), graph.callees.__getitem__)
+    everything = [graph.symbols[name] for name in called]
+    bodies = [op for op in everything if isinstance(op, kernel.Function) and op.body.first_block]
+    rules = _ContextRules(graph.symbols, bodies)
+    for function in bodies:
+        rules.bind(function)
+    for op in list(module.ops):
+        if isinstance(op, kernel.GlobalOp | kernel.Function) and op.sym_name.data not in called:
+            erase(op)
+    for function in bodies:
+        function.sym_name = StringAttr(PREFIX + function.sym_name.data)
+    symbols = Symbols(module)
+    for entry in kernels:
+        _define_entry_points(entry, symbols)
+    if rules.faults:
+        _define_fault_recorder(
+            symbols.define(_RECORD_FAULT, [POINTER, *[i64] * 5], [], module.location)
+        )
+    return Layout(
+        tuple(rules.variables),
+        rules.dynamic_start,
+        rules.local_bytes,
+        tuple(rules.faults),
+        rules.may_spin,
+    )
+
+
+class _ContextRules(Rules):
+    def __init__(self, symbols: Symbols, bodies: Sequence[kernel.Function]):
+        self._symbols = symbols
+        self._defined = {function.sym_name.data for function in bodies}
+        self._shared: dict[str, int] = {}
+        self.variables: dict[str, int] = {}
+        self.faults: list[FaultSite] = []
+        self.local_bytes = (0, 0)
+        self.may_spin = False
+        end, alignment = 0, 16
+        for op in (op for function in bodies for op in walk(function)):
+            variable = symbols.get(referenced_symbol(op))
+            if not isinstance(variable, kernel.GlobalOp):
+                self.may_spin |= "order" in op.properties and any(r.first_use for r in op.results)
+            elif variable.space.data == Space.SHARED and variable.sym_name.data not in self._shared:
+                if variable.is_dynamic or variable.linkage.data == Linkage.EXTERN:
+                    alignment = max(alignment, variable.aligned_to)
+                else:
+                    self._shared[variable.sym_name.data] = align_up(end, variable.aligned_to)
+                    end = self._shared[variable.sym_name.data] + variable.size
+        self.dynamic_start = align_up(end, alignment)
+
+    def bind(self, function: kernel.Function) -> None:
+        first = function.body.blocks[0]
+        self._context = first.insert_arg(POINTER, 0)
+        self._context.name_hint = "context"
+        if isinstance(function, kernel.FuncOp) and function.arg_attrs:
+            function.set_parameter_attributes([{}, *(each.data for each in function.arg_attrs)])
+        function.function_type = FunctionType.from_lists(
+            first.arg_types, function.function_type.outputs.data
+        )
+        self._start = Builder.at_start(first, function.location)
+        self._loaded: dict[int, SSAValue] = {}
+        apply_patterns(function, self)
+
+    def _get(self, b: Builder, slot: int) -> Term:
+        """A word of the context, read once at the start of the function."""
+        if slot not in self._loaded:
+            is_pointer = slot in (Slot.CONTROL, Slot.VARIABLES, *_BASES.values())
+            self._start.anchor = self._start.block.first_op
+            self._loaded[slot] = (
+                self._start[self._context].load(POINTER if is_pointer else i64, 8 * slot).value
+            )
+        return b[self._loaded[slot]]
+
+    @rewrites(*_IDS)
+    def _id(self, b: Builder, op: kernel.AxisOp) -> Replacement:
+        return self._get(b, _IDS[op.name] + op.axis.data.position).resize(op.result.type)
+
+    @rewrites(kernel.SharedBytesOp)
+    def _shared_bytes(self, b: Builder, op: kernel.SharedBytesOp) -> Replacement:
+        return self._get(b, Slot.DYNAMIC_SHARED_SIZE).resize(op.result.type)
+
+    @rewrites(kernel.ScratchOp)
+    def _scratch(self, b: Builder, op: kernel.ScratchOp) -> Replacement:
+        fixed, per_thread = self.local_bytes
+        self.local_bytes = (
+            max(fixed, op.fixed.value.data),
+            max(per_thread, op.per_thread.value.data),
+        )
+        return self._get(b, Slot.LOCAL_BASE).cast(Space.LOCAL)
+
+    @rewrites(kernel.AddressOfOp)
+    def _address_of(self, b: Builder, op: kernel.AddressOfOp) -> Replacement:
+        name = op.symbol.root_reference.data
+        variable = self._symbols[name]
+        if not isinstance(variable, kernel.GlobalOp):
+            return b.constant(function_address(name), i64).to_pointer()
+        if variable.space.data == Space.SHARED:
+            offset = self._shared.get(name, self.dynamic_start)
+            return self._get(b, Slot.SHARED_BASE).offset(offset).cast(Space.SHARED)
+        if variable.linkage.data == Linkage.EXTERN:
+            raise error_at(op, f"the variable '{name}' is declared, but not defined")
+        index = self.variables.setdefault(name, len(self.variables))
+        return self._get(b, Slot.VARIABLES).load(POINTER, 8 * index).cast(variable.space.data)
+
+    @rewrites(kernel.ToPointerOp)
+    def _to_pointer(self, b: Builder, op: kernel.ToPointerOp) -> Replacement:
+        space = op.result.type.space
+        if space not in _BASES:
+            return None
+        # Signed, since compilers leave a base below zero for an offset in the access to make up.
+        return self._get(b, _BASES[space]).offset(b[op.input].resize(i32)).cast(space)
+
+    @rewrites(kernel.ToIntegerOp)
+    def _to_integer(self, b: Builder, op: kernel.ToIntegerOp) -> Replacement:
+        pointer = b[op.input]
+        if not isinstance(pointer.type, kernel.PointerType) or pointer.type.space not in _BASES:
+            return None
+        return self._offset_in(b, pointer.type.space, pointer).resize(op.result.type)
+
+    def _offset_in(self, b: Builder, space: Space, pointer: Term) -> Term:
+        return pointer.cast().to_integer() - self._get(b, _BASES[space]).to_integer()
+
+    @rewrites(kernel.InSpaceOp)
+    def _in_space(self, b: Builder, op: kernel.InSpaceOp) -> Replacement:
+        def is_in(space: Space) -> Term:
+            if space == Space.SHARED:
+                size = self._get(b, Slot.DYNAMIC_SHARED_SIZE) + self.dynamic_start
+            else:
+                size = self._get(b, Slot.LOCAL_SIZE if space == Space.LOCAL else Slot.CONSTANT_SIZE)
+            return self._offset_in(b, space, b[op.input]).ult(size)
+
+        if op.space.data != Space.GLOBAL:
+            return is_in(op.space.data)
+        return ~(is_in(Space.SHARED) | is_in(Space.LOCAL) | is_in(Space.CONSTANT))
+
+    @rewrites(kernel.StopRequestedOp)
+    def _stop_requested(self, b: Builder, op: Operation) -> Replacement:
+        return _polled(self._get(b, Slot.CONTROL), Control.STOP)
+
+    @rewrites(kernel.FaultOp)
+    def _fault(self, b: Builder, op: kernel.FaultOp) -> Replacement:
+        self.faults.append(FaultSite(op.kind.data, op.message.data, position_of(op)))
+        details = b.terms(op.details) or [b.constant(0, i64)] * 3
+        site, thread = b.constant(len(self.faults), i64), b[op.thread].resize(i64)
+        return b.call(_RECORD_FAULT, [b[self._context], site, thread, *details])
+
+    @rewrites(func.CallOp)
+    def _call(self, b: Builder, op: func.CallOp) -> Replacement:
+        name = op.callee.root_reference.data
+        if name not in self._defined or (op.arguments and op.arguments[0] is self._context):
+            return None
+        return b.call(PREFIX + name, b.terms((self._context, *op.arguments)), *op.result_types)
+
+
+def _define_fault_recorder(b: Builder) -> None:
+    context, site, thread, *details = b.terms(b.block.args)
+    control = _pointer(context, Slot.CONTROL)
+    first = kernel.CompareExchangeOp(
+        control.offset(8 * Control.FAULT).value, site.like(0).value, site.value
+    )
+    with b.when(b.add(first).eq(0)):
+        block = [_word(context, Slot.BLOCK_ID + axis) for axis in range(3)]
+        for index, word in enumerate((*block, thread, *details), Control.FAULT_BLOCK):
+            control.store(word, 8 * index)
+    b.insert(
+        kernel.StoreOp(control.value, site.value, offset=8 * Control.STOP, order=Order.RELAXED)
+    )
+    b.insert(func.ReturnOp())
+
+
+def _define_entry_points(entry: kernel.FuncOp, symbols: Symbols) -> None:
+    body, location = entry.sym_name.data, entry.location
+    run_block, run_grid = (
+        f"{body.removeprefix(PREFIX)}.{part}" for part in ("run_block", "run_grid")
+    )
+
+    b = symbols.define(run_block, [POINTER, i64], [i32], location)
+    context, rest = b.terms(b.block.args)
+    for axis in range(3):
+        size = _word(context, Slot.GRID + axis)
+        context.store(rest.urem(size), 8 * (Slot.BLOCK_ID + axis))
+        rest = rest.udiv(size)
+    b.call(body, [context, *_arguments(entry, _pointer(context, Slot.ARGUMENTS))])
+    b.insert(
+        func.ReturnOp(_polled(_pointer(context, Slot.CONTROL), Control.FAULT).resize(i32).value)
+    )
+
+    b = symbols.define(run_grid, [POINTER], [i32], location)
+    (context,) = b.terms(b.block.args)
+    control, claim = _pointer(context, Slot.CONTROL), _word(context, Slot.BLOCKS_PER_CLAIM)
+    width, height, depth = (_word(context, Slot.GRID + axis) for axis in range(3))
+    blocks, counter = width * height * depth, control.offset(8 * Control.NEXT_BLOCK)
+    with b.loop() as done:
+        first = b.add(kernel.AtomicOp(Update.ADD, counter.value, claim.value))
+        b.jump_if(first.uge(blocks), done)
+        with b.count(claim.umin(blocks - first)) as index:
+            b.jump_if(_polled(control, Control.STOP), done)
+            b.call(run_block, [context, first + index], i32)
+    b.insert(func.ReturnOp(_polled(control, Control.FAULT).resize(i32).value))
+    for name in (run_block, run_grid):
+        del symbols[name].properties["sym_visibility"]
+
+
+def _arguments(entry: kernel.FuncOp, buffer: Term) -> list[Term]:
+    """Reads the arguments that follow the context."""
+    parameters = describe_parameters(entry)[1:]
+    values: list[Term] = []
+    for parameter, offset in zip(parameters, argument_offsets(parameters), strict=False):
+        if parameter.kind == "struct":
+            values.append(buffer.offset(offset))
+            continue
+        for word in range(1 + parameter.shape.count(None)):
+            values.append(buffer.load(entry.args[len(values) + 1].type, offset + 8 * word))
+    return values

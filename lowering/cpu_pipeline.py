@@ -1,0 +1,40 @@
+"""The pipeline from one kernel of a module to object code for the host."""
+
+from xdsl.dialects.builtin import MemRefType, ModuleOp, i64
+
+from ..analysis import CallGraph
+from ..dialects import kernel
+from ..dialects.symbols import INDIRECT_CALLS, Symbols
+from . import host
+from .abi import Layout
+from .kernel_to_cpu import lower_for_cpu
+from .llvm_text import print_llvm
+
+
+def extract_kernel(graph: CallGraph, name: str) -> ModuleOp:
+    """A new module with a copy of one entry and of all that it needs."""
+    needed = graph.needed_by([name])
+    module = ModuleOp([graph.symbols[other].clone() for other in graph.symbols if other in needed])
+    module.location = graph.symbols.module.location
+    module.attributes.update(graph.symbols.module.attributes)
+    # A pointer that this kernel calls may come from another, which is now left out.
+    calls = (call for other in needed for call in graph.calls.get(other, ()))
+    indirect = (call for call in calls if call.name in INDIRECT_CALLS)
+    if targets := {target: None for call in indirect for target in graph.targets(call)}:
+        symbols = Symbols(module)
+        table = kernel.GlobalOp(
+            symbols.unused_name("$address_taken"),
+            kernel.Space.CONSTANT,
+            MemRefType(i64, [len(targets)]),
+            addresses=[
+                kernel.AddressAttr(8 * index, target) for index, target in enumerate(targets)
+            ],
+        )
+        symbols.add(table, module.location)
+    return module
+
+
+def compile_for_cpu(module: ModuleOp) -> tuple[bytes, Layout]:
+    """Lowers a verified module in place, and gives its object file and what that needs."""
+    layout = lower_for_cpu(module)
+    return host.compile_object(print_llvm(module)), layout

@@ -1,0 +1,110 @@
+"""The pipeline to PTX."""
+
+import re
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import I32, DenseArrayBase, ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from ..analysis import verify
+from ..dialects import ptx
+from ..dialects.kernel.functions import BOUND
+from ..dialects.location import error_at, position_of
+from ..dialects.rewriting import walk
+from ..dialects.symbols import entries
+from . import nvptx, toolkit
+from .architectures import NEWEST_VERSION, OLDEST, Architecture
+from .kernel_to_ptx import ConvertKernelToPtx
+from .llvm_text import print_llvm
+from .ptx_to_llvm import SINCE, ConvertPtxToLlvm
+
+STEPS = (ConvertKernelToPtx(), ConvertPtxToLlvm())
+
+
+def to_ptx(module: ModuleOp, arch: str | None = None) -> str:
+    """The PTX of a module at any stage of lowering. The module is not changed.
+
+    `arch`, such as `"sm_90"`, is by default the one that the module's PTX was written for, or
+    else sm_75.
+
+    Raises:
+        CompileError: The module is wrong, or holds what the architecture does not have.
+    """
+    verify(module)
+    return compile_in_place(module.clone(), arch)
+
+
+def architecture_for(module: ModuleOp, arch: str | None) -> Architecture:
+    if arch is not None:
+        return Architecture.named(arch)
+    target = module.attributes.get(ptx.TARGET)
+    is_named = isinstance(target, StringAttr) and re.fullmatch(r"sm_\d+[af]?", target.data)
+    return Architecture.nearest(
+        target.data if isinstance(target, StringAttr) and is_named else OLDEST
+    )
+
+
+def lower_to_llvm(module: ModuleOp) -> str:
+    """Lowers a verified module in place, and gives LLVM's text of it."""
+    for step in STEPS:
+        step.apply(Context(), module)
+    return print_llvm(module, lines=True)
+
+
+def compile_in_place(module: ModuleOp, arch: str | None) -> str:
+    target = architecture_for(module, arch)
+    nvptx.start()
+    unroll = _is_worth_unrolling(module)
+    text = lower_to_llvm(module)
+    version = _check_legality(module, target)
+    return nvptx.compile_to_ptx(
+        text, target.name, version, unroll, _libdevice(module), position_of(module)
+    )
+
+
+def _is_worth_unrolling(module: ModuleOp) -> bool:
+    """Imported PTX has been unrolled already, unless its trip counts were not known then."""
+    return ptx.TARGET not in module.attributes or any(
+        BOUND in entry.parameter_attributes(argument.index)
+        for entry in entries(module)
+        for argument in entry.args
+    )
+
+
+def _check_legality(module: ModuleOp, target: Architecture) -> int:
+    """Refuses what is too new for the target, and gives the PTX version to write."""
+    version = target.version
+    for op in walk(module):
+        if (since := op.attributes.get(SINCE)) is None:
+            continue
+        sm, needed = cast(DenseArrayBase[I32], since).get_values()
+        opcode = _opcode(op)
+        if missing := target.lacks(opcode, sm):
+            raise error_at(op, f"{opcode} needs {missing}, but the target is {target.name}")
+        version = max(version, min(needed, NEWEST_VERSION))
+    return version
+
+
+def _opcode(op: Operation) -> str:
+    if not isinstance(op, llvm.InlineAsmOp):
+        return "a cluster of blocks"
+    text = op.asm_string.data
+    found = (
+        re.search(r"%\w+", text) if text.startswith("mov.") else re.search(r"[a-z][\w.:]*", text)
+    )
+    return found[0] if found else text
+
+
+def _libdevice(module: ModuleOp) -> str | None:
+    for op in module.ops:
+        if (
+            isinstance(op, llvm.FuncOp)
+            and op.body.first_block is None
+            and op.sym_name.data.startswith("__nv_")
+        ):
+            if (path := toolkit.find_libdevice()) is None:
+                raise error_at(op, f"{op.sym_name.data[5:]} needs libdevice; {toolkit.INSTALL}")
+            return path
+    return None

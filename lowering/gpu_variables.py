@@ -1,0 +1,120 @@
+"""Lowers `kernel.global` for the GPU, with the addresses within its initial value."""
+
+import re
+from collections.abc import Mapping
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    SymbolRefAttr,
+    TensorType,
+    UnitAttr,
+    i8,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, Region
+
+from ..analysis.graphs import components
+from ..dialects import kernel
+from ..dialects import llvm as more
+from ..dialects.builder import Builder, Term, integer
+from ..dialects.kernel import Linkage, Space
+from ..dialects.kernel.layout import size_of
+from ..dialects.location import error_at
+from ..dialects.symbols import symbol_name
+from .common_to_llvm import POINTER, byte_offset, number, pack, pointer_type
+
+ADDRESS_SPACES = {
+    Space.GENERIC: 0,
+    Space.GLOBAL: 1,
+    Space.SHARED: 3,
+    Space.CONSTANT: 4,
+    Space.LOCAL: 5,
+    Space.PARAM: 0,  # LLVM takes a struct by value as a generic pointer.
+}
+_LINKAGES = {Linkage.PRIVATE: "internal", Linkage.WEAK: "weak"}
+_PTX_NAME = re.compile(r"[A-Za-z][\w$]*|[_$][\w$]+", re.ASCII)
+
+
+def check_name(symbol: Operation) -> None:
+    """Refuses a visible name that PTX cannot spell. LLVM renames the private ones."""
+    if not _PTX_NAME.fullmatch(name := symbol_name(symbol) or ""):
+        raise error_at(symbol, f"{name!r} is not a name in PTX, which has letters, digits, _ and $")
+
+
+def check_initialisers(variables: Mapping[str, kernel.GlobalOp]) -> None:
+    def named_in(name: str) -> list[str]:
+        symbols = (address.symbol.data for address in variables[name].addresses or ())
+        return [symbol for symbol in symbols if symbol in variables]
+
+    for group in components(variables, named_in):
+        if len(group) > 1 or group[0] in named_in(group[0]):
+            message = (
+                "LLVM cannot write a variable whose initial value leads back to its own address"
+            )
+            raise error_at(variables[group[0]], message)
+
+
+def lower_variable(op: kernel.GlobalOp, spaces: Mapping[str, Space]) -> llvm.GlobalOp:
+    """`spaces` has the space of each variable in the module."""
+    linkage, space = op.linkage.data, op.space.data
+    is_declaration = op.is_dynamic or linkage == Linkage.EXTERN
+    if is_declaration or linkage != Linkage.PRIVATE:
+        check_name(op)
+    b = Builder(Block(), op.location)
+    value = None if is_declaration else _initial_value(b, op, spaces)
+    if value is not None:
+        b.insert(llvm.ReturnOp.create(operands=[value.value]))
+    variable = llvm.GlobalOp(
+        llvm.LLVMArrayType(op.size, i8) if value is None else value.type,
+        op.sym_name,
+        "external" if is_declaration else _LINKAGES.get(linkage, "external"),
+        addr_space=ADDRESS_SPACES[space],
+        alignment=op.aligned_to,
+        body=Region() if value is None else Region(b.block),
+    )
+    if value is not None and space != Space.SHARED:
+        variable.attributes["externally_initialized"] = UnitAttr()  # The host may write to it.
+    return variable
+
+
+def _initial_value(b: Builder, op: kernel.GlobalOp, spaces: Mapping[str, Space]) -> Term:
+    if op.space.data == Space.SHARED:
+        return b.make(llvm.UndefOp, (), llvm.LLVMArrayType(op.size, i8))
+    data, addresses = op.initial_bytes, op.addresses or ()
+    if not addresses:  # In words of its element's size, as a host will read it.
+        return _array(b, data, op.size, op.type.element_type)
+    if op.size % 8 or any(address.offset.data % 8 for address in addresses):
+        raise error_at(op, "on the GPU, addresses in an initial value must be aligned to 8 bytes")
+    parts: list[Term] = []
+    done = 0
+    for address in (*addresses, None):
+        start = op.size if address is None else address.offset.data
+        if start > done:
+            parts.append(_array(b, data[done:start], start - done, i8))
+        if address is not None:
+            parts.append(_address(b, address, spaces.get(address.symbol.data, Space.GENERIC)))
+        done = start + 8
+    return pack(b, parts, llvm.LLVMStructType.from_type_list([part.type for part in parts]))
+
+
+def _array(b: Builder, data: bytes, size: int, element: Attribute) -> Term:
+    step = min(size_of(element), 8)
+    words, count = integer(8 * step), size // step  # Integers keep every NaN as it is.
+    of = llvm.LLVMArrayType(count, words)
+    if not any(data):
+        return b.make(llvm.ZeroOp, (), of)
+    dense = DenseIntOrFPElementsAttr(TensorType(words, [count]), BytesAttr(data.ljust(size, b"\0")))
+    return b.make(llvm.ConstantOp, (), of, {"value": dense})
+
+
+def _address(b: Builder, address: kernel.AddressAttr, space: Space) -> Term:
+    name = {"global_name": SymbolRefAttr(address.symbol)}
+    pointer = b.make(llvm.AddressOfOp, (), pointer_type(ADDRESS_SPACES[space]), name)
+    if address.generic and pointer.type != POINTER:
+        pointer = b.make(more.AddrSpaceCastOp, [pointer], POINTER)
+    if not address.addend.data:
+        return pointer
+    addend = b.make(llvm.ConstantOp, (), i64, {"value": number(address.addend.data)})
+    return b.make(llvm.GEPOp, (pointer, addend), pointer.type, byte_offset())

@@ -1,0 +1,109 @@
+"""LLVM for the host: optimising, making object code, and linking it into this process."""
+
+import itertools
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from ..dialects.errors import CompileError
+
+_ROUNDED = {
+    "add": ("fadd", 2),
+    "mul": ("fmul", 2),
+    "div": ("fdiv", 2),
+    "sqrt": ("sqrt", 1),
+    "fma": ("fma", 3),
+}
+
+HOST_FUNCTIONS = {
+    "vprintf": "(i64, i64) -> i32",
+    "malloc": "(i64) -> i64",
+    "free": "(i64) -> ()",
+    "xptx.clock": "() -> i64",
+    **{
+        f"xptx.rounded.{name}": f"({'f64, ' * count}i32) -> f64"
+        for name, (_, count) in _ROUNDED.items()
+    },
+}
+"""The functions that a kernel may call without defining them, and their types."""
+
+_lock = threading.Lock()
+_library_numbers = itertools.count()
+
+
+@cache
+def _llvm() -> Any:
+    llvm: Any = import_module("llvmlite.binding")
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+def _new_machine() -> Any:
+    llvm = _llvm()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(), features=features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+_machine = cache(_new_machine)
+
+
+@cache
+def _jit() -> Any:
+    return _llvm().create_lljit_compiler(_new_machine(), use_jit_link=True, suppress_errors=True)
+
+
+def _rounded(name: str) -> str:
+    """One `f64` operation in a given rounding mode, which the hardware does best."""
+    operation, count = _ROUNDED[name]
+    operands = ", ".join(f"double %x{index}" for index in range(count))
+    return f"""
+define double @xptx.rounded.{name}({operands}, i32 %mode) strictfp noinline nounwind {{
+  call void @llvm.set.rounding(i32 %mode) strictfp
+  %result = call double @llvm.experimental.constrained.{operation}.f64(
+      {operands}, metadata !"round.dynamic", metadata !"fpexcept.strict") strictfp
+  call void @llvm.set.rounding(i32 1) strictfp
+  ret double %result
+}}"""
+
+
+def compile_object(text: str) -> bytes:
+    """Optimises LLVM's text for this machine, and gives its object file."""
+    with _lock:
+        llvm, machine = _llvm(), _machine()
+        context = llvm.create_context()
+        head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+        try:
+            module = llvm.parse_assembly(head + text, context)
+            for name in _ROUNDED:
+                if f"@xptx.rounded.{name}(" in text:
+                    module.link_in(llvm.parse_assembly(head + _rounded(name), context))
+            module.verify()
+        except RuntimeError as error:
+            raise CompileError(f"LLVM refused the code for the CPU\n{error}") from None
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
+        builder = llvm.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+        return machine.emit_object(module)
+
+
+def link(code: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> Mapping[str, int]:
+    """Loads an object file. The addresses of `exports` are valid while the result lives."""
+    with _lock:
+        builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in exports:
+            builder.export_symbol(name)
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        try:
+            return builder.link(_jit(), f"xptx{next(_library_numbers)}")
+        except RuntimeError as error:
+            raise CompileError(f"the code for the CPU could not be linked: {error}") from None

@@ -1,0 +1,102 @@
+"""Has LLVM compile its text to PTX, in a helper process that stays for the next request."""
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from ..dialects.errors import CompileError, Position
+
+
+class _Worker:
+    def __init__(self):
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("nvptx_worker.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the caller to handle.
+        )
+        self.owner = os.getpid()
+
+    @property
+    def is_usable(self) -> bool:
+        return self.owner == os.getpid() and self._process.poll() is None
+
+    def ask(self, request: dict[str, object]) -> dict[str, str]:
+        stdin, stdout = self._process.stdin, self._process.stdout
+        assert stdin is not None and stdout is not None
+        try:
+            stdin.write(json.dumps(request).encode() + b"\n")
+            stdin.flush()
+            line = stdout.readline()
+        except BrokenPipeError:
+            line = b""
+        except BaseException:
+            self.close()
+            raise
+        if line:
+            return json.loads(line)
+        status = self._process.wait()
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace").strip()
+        self.close()
+        return {
+            "error": "\n".join(log.splitlines()[-8:]) or f"its process ended with status {status}"
+        }
+
+    def close(self) -> None:
+        if self.owner == os.getpid():
+            self._process.kill()
+            self._process.communicate()
+            self._log.close()
+            self.owner = 0
+
+
+_lock = threading.Lock()
+_worker: _Worker | None = None
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def start() -> _Worker:
+    """Starts the helper unless it runs. It loads LLVM while the caller goes on."""
+    global _worker
+    with _lock:
+        if _worker is None or not _worker.is_usable:
+            _worker = _Worker()
+            atexit.register(_worker.close)
+        return _worker
+
+
+def compile_to_ptx(
+    text: str, arch: str, version: int, unroll: bool, libdevice: str | None, place: Position | None
+) -> str:
+    worker = start()
+    with _lock:
+        answer = worker.ask(
+            {
+                "text": text,
+                "arch": arch,
+                "version": version,
+                "unroll": unroll,
+                "libdevice": libdevice,
+            }
+        )
+    if "error" in answer:
+        message = f"LLVM could not compile this for {arch}; -t llvm-ir shows its input"
+        raise CompileError(f"{message}\n{answer['error'].strip()}", place and Position(place.file))
+    return answer["ptx"]

@@ -1,0 +1,65 @@
+"""The process in which LLVM compiles for NVPTX. It is run as a script, and imports only llvmlite.
+
+LLVM ends its process when its back end meets what it cannot do; this way that is not the caller's.
+Each line of standard input is a request in JSON, and each gets one line in answer.
+"""
+
+import json
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding  # pyright: ignore[reportMissingTypeStubs]
+
+llvm: Any = llvmlite.binding
+TRIPLE = "nvptx64-nvidia-cuda"
+
+
+@cache
+def _machine(arch: str, version: int) -> Any:
+    target = llvm.Target.from_triple(TRIPLE)
+    return target.create_target_machine(cpu=arch, features=f"+ptx{version}", opt=3)
+
+
+def _link_libdevice(module: Any, path: str, context: Any) -> None:
+    library = llvm.parse_bitcode(Path(path).read_bytes(), context)
+    library.triple, library.data_layout = module.triple, module.data_layout
+    for function in library.functions:
+        if not function.is_declaration:
+            function.linkage = "linkonce_odr"  # Then only those that are used are linked in.
+    own = {function.name for function in module.functions if not function.is_declaration}
+    module.link_in(library)
+    for function in module.functions:
+        if not function.is_declaration and function.name not in own:
+            function.linkage = "internal"
+
+
+def compile_to_ptx(text: str, arch: str, version: int, unroll: bool, libdevice: str | None) -> str:
+    machine, context = _machine(arch, version), llvm.create_context()
+    module = llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
+    module.triple = TRIPLE
+    module.verify()
+    if libdevice is not None:
+        _link_libdevice(module, libdevice, context)
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_unrolling = unroll
+    options.loop_vectorization = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return machine.emit_assembly(module)
+
+
+def main() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    for line in sys.stdin:
+        try:
+            answer = {"ptx": compile_to_ptx(**json.loads(line))}
+        except RuntimeError as error:
+            answer = {"error": str(error)}
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,254 @@
+"""`convert-ptx-to-llvm`: lowers a module that has been through `convert-kernel-to-ptx`.
+
+    %r = ptx.brev b32(%x) : (i32) -> i32    =>    llvm.inline_asm "brev.b32 $0, $1;", "=r,r" %x
+
+A `ptx` op becomes inline PTX, so it reaches the output exactly as it is, with its order and scope.
+Those that threads meet at are `convergent`, as is every function, so LLVM never copies one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func, llvm
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    VectorType,
+    i8,
+    i16,
+    i32,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.passes import ModulePass
+from xdsl.traits import is_side_effect_free
+
+from ..dialects import isa, kernel, ptx
+from ..dialects import llvm as more
+from ..dialects.builder import Builder, Term
+from ..dialects.constants import literal
+from ..dialects.equivalents import IDS
+from ..dialects.kernel import Space
+from ..dialects.kernel.functions import BY_VALUE, WEAK, launch_bound
+from ..dialects.kernel.layout import alignment_of, bit_width, is_float
+from ..dialects.location import error_at
+from ..dialects.rewriting import Replacement, rewrites
+from ..dialects.symbols import is_exported
+from ..dialects.traits import has
+from .common_to_llvm import CommonRules, intrinsic, number, packed_type, unpack
+from .gpu_variables import ADDRESS_SPACES, check_initialisers, check_name, lower_variable
+
+SINCE = "ptx.since"
+"""On an op in the llvm dialect: the oldest architecture and PTX version that it needs."""
+KERNEL = "nvvm.kernel"
+
+_CONSTRAINTS = {1: "b", 16: "h", 32: "r", 64: "l", 128: "q"}
+_FLOAT_CONSTRAINTS = {32: "f", 64: "d"}
+_SIZES = {"block": "reqntid", "max_block": "maxntid", "cluster": "cluster_dim"}
+_COUNTS = {"min_blocks": "minctasm", "max_registers": "maxnreg", "max_cluster": "maxclusterrank"}
+_CONVERGENT = StringAttr("convergent")
+_TAKES_IMMEDIATES = ("bar", "barrier", "lop3")
+
+
+def _register_type(of: Attribute) -> Attribute:
+    """PTX's narrowest register has 16 bits, and LLVM wants 16-bit floats there as integers."""
+    return i16 if of == i8 or (is_float(of) and bit_width(of) == 16) else of
+
+
+def _constraint(of: Attribute) -> str:
+    if isinstance(of, llvm.LLVMPointerType):
+        return "l"
+    return (_FLOAT_CONSTRAINTS if is_float(of) else _CONSTRAINTS)[bit_width(of)]
+
+
+class PtxToLlvmRules(CommonRules):
+    target = "the GPU"
+    call_attributes = {"convergent": UnitAttr()}  # noqa: RUF012
+
+    def address_space(self, space: Space) -> int:
+        return ADDRESS_SPACES[space]
+
+    @rewrites(*ptx.INSTRUCTIONS.values())
+    def _instruction(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        i, count = op.instruction, len(op.results)
+        inputs: list[Term] = []
+        spelled: list[str] = []
+        for operand, slot in zip(op.operands, i.input_types(len(op.operands)) or (), strict=True):
+            bits = literal(operand)
+            if bits is not None and i.mnemonic in _TAKES_IMMEDIATES and slot != "pred":
+                spelled.append(str(bits))
+            elif slot == isa.IMMEDIATE:
+                raise error_at(op, f"the table of '{i}' must be a constant")
+            else:
+                spelled.append(f"${count + len(inputs)}")
+                spelled[-1] = f"[{spelled[-1]}]" if slot == isa.ADDRESS else spelled[-1]
+                inputs.append(b[operand])
+        outputs = [f"${index}" for index in range(count)]
+        if "carry" in (*i.inputs, *i.outputs):
+            text = _with_carry(i, outputs, spelled)
+        else:
+            if i.vector > 1 and not count:
+                spelled[1 : 1 + i.vector] = ["{" + ", ".join(spelled[1 : 1 + i.vector]) + "}"]
+            results = (
+                "{" + ", ".join(outputs) + "}" if count and i.vector > 1 else "|".join(outputs)
+            )
+            text = f"{i} {', '.join(filter(None, (results, *spelled)))}".rstrip() + ";"
+        return self._inline(b, op, text, inputs)
+
+    @rewrites(ptx.AsmOp)
+    def _asm(self, b: Builder, op: ptx.AsmOp) -> Replacement:
+        return self._inline(b, op, op.text.data, b.terms(op.operands), op.tied_count)
+
+    @rewrites(ptx.SpecialRegisterOp)
+    def _register(self, b: Builder, op: ptx.SpecialRegisterOp) -> Replacement:
+        name, of = op.register.data, op.result.type
+        if name.partition(".")[0] not in (*IDS, "laneid"):
+            moved = "pred" if of.bitwidth == 1 else f"u{of.bitwidth}"
+            return self._inline(b, op, f"mov.{moved} $0, %{name};", [])
+        value = intrinsic(b, f"nvvm.read.ptx.sreg.{name}", [], of)  # LLVM knows their ranges.
+        assert isinstance(value.value.owner, Operation)
+        value.value.owner.attributes.update(op.attributes)
+        return value
+
+    def _inline(
+        self, b: Builder, op: ptx.PtxOp, text: str, inputs: Sequence[Term], tied: int = 0
+    ) -> list[Term]:
+        wanted = self.result_types(op)
+        types = [_register_type(of) for of in wanted]
+        inputs = [
+            x if _register_type(x.type) == x.type else x.as_bits().resize(i16) for x in inputs
+        ]
+        constraints = [f"={_constraint(of)}" for of in types] + [
+            str(index) for index in range(tied)
+        ]
+        constraints += [_constraint(self.convert(x.type)) for x in inputs[tied:]]
+        has_effects = not is_side_effect_free(op)
+        result = packed_type(types)
+        asm = llvm.InlineAsmOp(
+            text,
+            ",".join(constraints + ["~{memory}"] * has_effects),
+            [x.value for x in inputs],
+            [] if result is None else [result],
+            has_side_effects=has_effects,
+        )
+        if has(op, kernel.Convergent):
+            asm.attributes["convergent"] = UnitAttr()
+        if any(op.since):
+            asm.attributes[SINCE] = DenseArrayBase.from_list(i32, op.since)
+        values = zip(unpack(b, asm, types), wanted, strict=True)
+        return [x.resize(of) if of == i8 else x.bitcast(of) for x, of in values]
+
+    @rewrites(kernel.LoadOp, kernel.StoreOp)
+    def _access(self, b: Builder, op: kernel.LoadOp | kernel.StoreOp) -> Replacement:
+        if op.order is not None and op.order.data != kernel.Order.VOLATILE:
+            return None
+        address, count = self.address_of_access(b, op), len(op.values)
+        given = op.values[0].type
+        element = self.convert(given)
+        whole = element if count == 1 else VectorType(element, [count])
+        properties: dict[str, Attribute] = {"alignment": number(count * self._alignment(given))}
+        if op.order is not None:
+            properties["volatile_"] = UnitAttr()
+        if isinstance(op, kernel.StoreOp):
+            value = b[op.values[0]] if count == 1 else b.make(more.PoisonOp, (), whole)
+            for index, part in enumerate(b.terms(op.values) if count > 1 else ()):
+                value = b.make(llvm.InsertElementOp, (value, part, b.constant(index)))
+            b.insert(
+                more.StoreOp.create(operands=(value.value, address.value), properties=properties)
+            )
+            return ()
+        if op.invariant and op.order is None:
+            properties["invariant"] = UnitAttr()
+        value = b.make(more.LoadOp, [address], whole, properties)
+        if count == 1:
+            return value
+        return [
+            b.make(more.ExtractElementOp, (value, b.constant(n)), element) for n in range(count)
+        ]
+
+    def _alignment(self, of: Attribute) -> int:
+        if isinstance(of, llvm.LLVMArrayType):
+            return self._alignment(of.type)
+        return 8 if isinstance(of, llvm.LLVMPointerType) else alignment_of(of)
+
+    @rewrites(kernel.AddressOfOp)
+    def _address_of(self, b: Builder, op: kernel.AddressOfOp) -> Replacement:
+        return b.make(llvm.AddressOfOp, (), *self.result_types(op), {"global_name": op.symbol})
+
+    @rewrites(kernel.GlobalOp)
+    def _variable(self, b: Builder, op: kernel.GlobalOp) -> Replacement:
+        b.insert(lower_variable(op, self._spaces))
+        return ()
+
+    @rewrites(func.FuncOp)
+    def _device_function(self, b: Builder, op: func.FuncOp) -> Replacement:
+        if is_visible := is_exported(op) or op.is_declaration:
+            check_name(op)
+        linkage = "weak" if WEAK in op.attributes else "external" if is_visible else "internal"
+        self.function(b, op, linkage, [_CONVERGENT])
+        return ()
+
+    @rewrites(kernel.FuncOp)
+    def _entry(self, b: Builder, op: kernel.FuncOp) -> Replacement:
+        check_name(op)
+        bounds = {
+            name: ",".join(map(str, sizes))
+            for key, name in _SIZES.items()
+            if (sizes := launch_bound(op, key))
+        }
+        for key, name in _COUNTS.items():
+            if isinstance(count := op.attributes.get(key), IntegerAttr):
+                bounds[name] = str(count.value.data)
+        pairs = [ArrayAttr([StringAttr(f"nvvm.{k}"), StringAttr(v)]) for k, v in bounds.items()]
+        parameters: list[dict[str, Attribute]] = [{} for _ in op.args]
+        for index, attributes in enumerate(parameters):
+            if isinstance(
+                struct := op.parameter_attributes(index).get(BY_VALUE), kernel.StructType
+            ):
+                attributes["llvm.byval"] = llvm.LLVMArrayType(struct.size.data, i8)
+                attributes["llvm.align"] = number(struct.alignment.data)
+                attributes["nvvm.grid_constant"] = UnitAttr()  # Its address needs no copy.
+        new = self.function(b, op, "external", [_CONVERGENT, *pairs], parameters)
+        new.attributes[KERNEL] = UnitAttr()
+        if op.cluster or op.max_cluster:
+            new.attributes[SINCE] = DenseArrayBase.from_list(i32, (90, 78))
+        return ()
+
+    def lower(self, module: ModuleOp) -> None:
+        variables = {op.sym_name.data: op for op in module.ops if isinstance(op, kernel.GlobalOp)}
+        check_initialisers(variables)
+        self._spaces = {name: variable.space.data for name, variable in variables.items()}
+        super().lower(module)
+
+    def describe(self, op: Operation) -> str:
+        is_convertible = op.name.startswith(("kernel.", "scf.", "memref.", "math."))
+        return f"{op.name}, unless convert-kernel-to-ptx lowers it," if is_convertible else op.name
+
+
+def _with_carry(i: isa.Instruction, outputs: Sequence[str], inputs: Sequence[str]) -> str:
+    """Moves the carry flag from and to a predicate, within the one piece of inline PTX."""
+    lines = [".reg .b32 flag;"]
+    subtracts = i.mnemonic.startswith("sub")
+    if "carry" in i.inputs:
+        *inputs, carry = inputs
+        lines.append(f"selp.b32 flag, 1, 0, {carry};")
+        lines.append("sub.cc.u32 flag, 0, flag;" if subtracts else "add.cc.u32 flag, flag, -1;")
+    lines.append(f"{i} {', '.join((outputs[0], *inputs))};")
+    if "carry" in i.outputs:
+        lines.append(f"{'subc' if subtracts else 'addc'}.u32 flag, 0, 0;")
+        lines.append(f"setp.ne.b32 {outputs[1]}, flag, 0;")
+    return "{ " + " ".join(lines) + " }"
+
+
+@dataclass(frozen=True)
+class ConvertPtxToLlvm(ModulePass):
+    """Lowers the ptx dialect, and what is left of the others, to the llvm dialect for NVPTX."""
+
+    name = "convert-ptx-to-llvm"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        PtxToLlvmRules().lower(op)

@@ -1,0 +1,42 @@
+"""NVIDIA's libdevice and ptxas, from its wheels or from an installed toolkit."""
+
+import shlex
+import shutil
+import subprocess
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from ..dialects.errors import CompileError
+
+INSTALL = "install xptx with its 'cuda' extra"
+
+
+def find_libdevice() -> str | None:
+    try:
+        return import_module("cuda.pathfinder").find_bitcode_lib("device")
+    except (ImportError, RuntimeError):
+        return None
+
+
+def find_ptxas() -> str | None:
+    try:
+        found = import_module("cuda.pathfinder").find_nvidia_binary_utility("ptxas")
+    except ImportError:
+        found = None
+    return found or shutil.which("ptxas")
+
+
+def assemble(ptx: str, arch: str) -> bytes:
+    """The cubin that ptxas makes of `ptx`."""
+    ptxas = find_ptxas()
+    if ptxas is None:
+        raise CompileError(f"making a cubin needs ptxas; {INSTALL}")
+    with tempfile.TemporaryDirectory(prefix="xptx-") as work:
+        Path(work, "kernel.ptx").write_text(ptx, "utf-8")
+        command = [ptxas, f"-arch={arch}", "kernel.ptx", "-o", "kernel.cubin"]
+        done = subprocess.run(command, cwd=work, capture_output=True, check=False)
+        if done.returncode:
+            log = done.stderr.decode(errors="replace").strip()
+            raise CompileError(f"'{shlex.join(command)}' failed; -t ptx writes its input\n{log}")
+        return Path(work, "kernel.cubin").read_bytes()

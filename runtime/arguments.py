@@ -1,0 +1,136 @@
+"""Checks a launch against its kernel's signature, and takes its arguments apart."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from ..dialects.parameters import Parameter
+from .arrays import Array, as_array
+from .description import Signature, Sizes
+from .errors import LaunchError
+
+_MAX_THREADS = 1024
+_LIMITS = {"block": (1024, 1024, 64), "grid": (2**31 - 1, 65535, 65535)}
+_ELEMENT_KINDS = {"integer": "iub", "float": "f", "bfloat": "uiV", "pointer": "ui"}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A launch that fits its kernel. Each argument is an array, or the bits of a value."""
+
+    signature: Signature
+    grid: Sizes
+    block: Sizes
+    shared_bytes: int
+    arguments: Sequence[Array | int]
+    timeout: float | None
+
+
+def check_launch(
+    signature: Signature,
+    grid: object,
+    block: object,
+    given: Sequence[object],
+    shared_bytes: int,
+    timeout: float | None,
+    most_shared_bytes: int,
+) -> Launch:
+    try:
+        grid, block = _sizes("grid", grid, signature.grid), _sizes("block", block, signature.block)
+        most = min(signature.max_threads or _MAX_THREADS, _MAX_THREADS)
+        if prod(block) > most:
+            raise ValueError(f"block {block} has {prod(block)} threads, but at most {most} fit")
+        _check_shared(signature, shared_bytes, most_shared_bytes)
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"timeout must be above 0 seconds, not {timeout}")
+        check_count(signature.parameters, len(given))
+        arguments = list(map(_argument, signature.parameters, given))
+    except ValueError as error:
+        raise LaunchError(f"{signature.name}: {error}") from None
+    return Launch(signature, grid, block, int(shared_bytes), arguments, timeout)
+
+
+def check_count(parameters: Sequence[Parameter], count: int) -> None:
+    if count != len(parameters):
+        last = parameters[-1] if parameters else "its sizes"
+        which = (
+            f"{parameters[count]} has none"
+            if count < len(parameters)
+            else f"nothing follows {last}"
+        )
+        raise ValueError(f"it takes {len(parameters)} arguments, but got {count}; {which}")
+
+
+def _sizes(name: str, given: Any, bound: Sizes | None) -> Sizes:
+    try:
+        sizes = tuple(map(operator.index, given if np.ndim(given) else (given,)))
+    except (TypeError, ValueError):
+        sizes = ()
+    if not 1 <= len(sizes) <= 3:
+        raise ValueError(f"{name} is an integer or a tuple of one to three, not {given!r}")
+    sizes += (1,) * (3 - len(sizes))
+    for axis, size, limit in zip("xyz", sizes, _LIMITS[name], strict=True):
+        if not 1 <= size <= limit:
+            unit = "threads" if name == "block" else "blocks"
+            raise ValueError(f"{name}.{axis} is {size}, but must be from 1 to {limit} {unit}")
+    if bound not in (None, sizes):
+        raise ValueError(f"{name} is {sizes}, but the kernel was built for {bound}")
+    return sizes
+
+
+def _check_shared(signature: Signature, dynamic: object, most: int) -> None:
+    if not isinstance(dynamic, SupportsIndex) or (size := operator.index(dynamic)) < 0:
+        raise ValueError(f"shared_bytes is a whole number of bytes, not {dynamic!r}")
+    if signature.shared_bytes + size > most:
+        raise ValueError(
+            f"shared_bytes is {size} and the kernel has {signature.shared_bytes} of its own, "
+            f"but a block has at most {most} bytes of shared memory"
+        )
+
+
+def _argument(parameter: Parameter, given: object) -> Array | int:
+    is_struct = parameter.kind == "struct"
+    if isinstance(given, np.ndarray) and given.ndim == 0 and not parameter.takes_address:
+        given = given[()]
+    if isinstance(given, int | float | np.generic):
+        bits = parameter.bits_of(given)
+        if parameter.bound not in (None, bits):
+            raise ValueError(
+                f"{parameter} is {given}, but the kernel was specialised "
+                f"to {parameter.show(parameter.bound or 0, given)}"
+            )
+        return bits
+    array = as_array(given, parameter)
+    if array is None:
+        raise ValueError(f"{parameter} cannot take a {type(given).__name__}")
+    if not parameter.takes_address or parameter.bound is not None:
+        wanted = f"a NumPy scalar of {parameter.size} bytes" if is_struct else "a number"
+        raise ValueError(f"{parameter} takes {wanted}, not an array")
+    if parameter.kind == "memref":
+        _check_memref(parameter, array)
+    return array
+
+
+def _check_memref(parameter: Parameter, array: Array) -> None:
+    kinds = _ELEMENT_KINDS.get(parameter.element or "", array.kind)
+    if array.itemsize != parameter.size or array.kind not in kinds:
+        raise ValueError(f"{parameter} cannot take an array of {array.type_name}")
+    sizes = zip(parameter.shape, array.shape, strict=False)
+    if len(array.shape) != len(parameter.shape) or any(
+        size not in (None, real) for size, real in sizes
+    ):
+        raise ValueError(f"{parameter} cannot take an array of shape {array.shape}")
+
+
+def encode(parameter: Parameter, argument: Array | int, address: int) -> list[bytes]:
+    """The bytes of each of the function's own parameters. `address` is where an array lies."""
+    if isinstance(argument, int):
+        return [argument.to_bytes(parameter.size, "little")]
+    dynamic = (
+        real for size, real in zip(parameter.shape, argument.shape, strict=False) if size is None
+    )
+    return [word.to_bytes(8, "little") for word in (address, *dynamic)]

@@ -1,0 +1,55 @@
+"""What a launch must know about a module, as plain data."""
+
+from dataclasses import dataclass
+
+from ..dialects.errors import Position
+from ..dialects.parameters import Parameter
+
+Sizes = tuple[int, ...]
+
+CONSTRUCT, DESTRUCT = "xptx$construct", "xptx$destruct"
+"""The kernels that the runtime adds to a module that has constructors or destructors."""
+LOADER_KERNELS = (CONSTRUCT, DESTRUCT, "nvptx$device$init", "nvptx$device$fini")
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An entry's parameters and launch bounds, and the static shared memory that it uses."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    block: Sizes | None
+    grid: Sizes | None
+    max_threads: int | None
+    shared_bytes: int
+    position: Position | None
+
+
+@dataclass(frozen=True)
+class Address:
+    """Eight bytes of a variable that start out as the address of a symbol."""
+
+    offset: int
+    symbol: str
+    addend: int
+    generic: bool
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable in global or constant memory. What `initial` leaves out is zero."""
+
+    name: str
+    is_constant: bool
+    dtype: str
+    shape: Sizes
+    size: int
+    alignment: int
+    initial: bytes
+    addresses: tuple[Address, ...]
+
+
+@dataclass(frozen=True)
+class Description:
+    kernels: dict[str, Signature]
+    variables: dict[str, Variable]

@@ -1,0 +1,26 @@
+"""What a program asks of the device that it runs on."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from .arguments import Launch
+from .description import Variable
+from .variants import Variant
+
+Bytes = np.ndarray[Any, np.dtype[np.uint8]]
+
+
+class Device(Protocol):
+    most_shared_bytes: int
+
+    def launch(self, variant: Variant, launch: Launch) -> None:
+        """Builds the variant if this is its first launch, and returns when it has ended."""
+
+    def read(self, variable: Variable) -> Bytes:
+        """The variable's memory, or a read-only copy of it."""
+        ...
+
+    def write(self, variable: Variable, data: bytes) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,205 @@
+"""`load`, and the programs and kernels that it gives."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Self
+
+from ..dialects.names import matching_symbols, resolve_kernel_name
+from ..dialects.parameters import find_parameter
+from .arguments import Launch, check_launch
+from .description import CONSTRUCT, DESTRUCT, LOADER_KERNELS, Signature
+from .device import Device
+from .errors import DeviceError, LaunchError
+from .variables import Globals
+from .variants import Variant
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from .compiler import Compilation, Passes
+
+Dimensions = int | Sequence[int]
+
+
+def load(
+    source: str | os.PathLike[str] | ModuleOp,
+    *,
+    passes: Passes = (),
+    device: str = "cpu",
+    check: bool = False,
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    defines: Mapping[str, object] | Sequence[str] = (),
+) -> Program:
+    """Reads a file, source text or module, and runs `passes` on it. A module is not changed.
+
+    Args:
+        passes: A pipeline as `-p` takes it, or a list of such strings and of pass objects.
+        device: `"cpu"` or `"cuda"`.
+        check: Checked runs are not implemented, so this must be false.
+        include_dirs: Where CUDA's `#include` looks.
+        defines: CUDA's macros, as `{"TILE": 16, "FAST": None}` or `["TILE=16", "FAST"]`.
+
+    Raises:
+        CompileError: The input is wrong or unsupported, or holds no kernel.
+        DeviceError: The device is not there.
+    """
+    if device not in ("cpu", "cuda"):
+        raise DeviceError(f"the device is 'cpu' or 'cuda', not {device!r}")
+    if check:
+        raise DeviceError("checked runs are not supported")
+    from ..frontend.cuda import DEFAULT_ARCH, CudaOptions
+    from .compiler import Compilation
+
+    if device == "cpu":
+        from .cpu import CpuDevice
+
+        compilation = Compilation(
+            source, passes, CudaOptions.of(include_dirs, defines, DEFAULT_ARCH)
+        )
+        return Program(compilation, CpuDevice(compilation))
+    from .cuda import CudaDevice, architecture_of
+    from .driver import Driver
+
+    driver = Driver()
+    options = CudaOptions.of(include_dirs, defines, architecture_of(driver))
+    compilation = Compilation(source, passes, options)
+    return Program(compilation, CudaDevice(compilation, driver))
+
+
+class Program(Mapping[str, "Kernel"]):
+    """The kernels of a module, by name. Get one from `load`.
+
+    A C++ kernel answers to its plain name where that is unique, and `program["k<float, 8>"]`
+    selects or instantiates a template. As a context manager, it closes itself.
+
+    Attributes:
+        globals: Reads and writes the variables in global and constant memory.
+    """
+
+    def __init__(self, compilation: Compilation, device: Device):
+        self._compilation = compilation
+        self._device = device
+        self._lock = threading.RLock()
+        self._state = "loaded"
+        self.globals = Globals(lambda: compilation.description.variables, self._started_device)
+
+    def __iter__(self) -> Iterator[str]:
+        return (
+            name for name in self._compilation.description.kernels if name not in LOADER_KERNELS
+        )
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        is_instance = name in self._compilation.instances
+        return is_instance or (
+            isinstance(name, str) and len(matching_symbols(name, list(self))) == 1
+        )
+
+    def __getitem__(self, name: str) -> Kernel:
+        compilation = self._compilation
+        with self._lock:
+            is_new = name not in compilation.instances and not matching_symbols(name, list(self))
+            if is_new and name.endswith(">") and compilation.has_templates:
+                compilation.instantiate(name)
+        kernels, symbol = compilation.description.kernels, compilation.instances.get(name, name)
+        return Kernel(self, kernels.get(symbol) or kernels[resolve_kernel_name(name, list(self))])
+
+    def close(self) -> None:
+        """Runs the destructors, if the constructors have run, and frees the code."""
+        with self._lock:
+            state, self._state = self._state, "closed"
+            try:
+                if state == "started":
+                    self._run_once(DESTRUCT)
+            finally:
+                if state != "closed":
+                    self._device.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run_once(self, name: str) -> None:
+        if signature := self._compilation.description.kernels.get(name):
+            self._device.launch(Variant(name), Launch(signature, (1, 1, 1), (1, 1, 1), 0, (), None))
+
+    def _started_device(self) -> Device:
+        with self._lock:
+            if self._state == "loaded":
+                self._state = "unusable after a failure in its constructors"
+                self._run_once(CONSTRUCT)
+                self._state = "started"
+            if self._state != "started":
+                raise LaunchError(f"the program is {self._state}")
+        return self._device
+
+
+class Kernel:
+    """One kernel of a program. Its code is built at its first launch."""
+
+    def __init__(self, program: Program, signature: Signature):
+        self._program = program
+        self._signature = signature
+
+    @property
+    def name(self) -> str:
+        return self._signature.name
+
+    def __repr__(self) -> str:
+        parameters = ", ".join(f"{p.name}: {p.type}" for p in self._signature.parameters)
+        return f"<Kernel {self.name}({parameters})>"
+
+    def launch(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        *arguments: object,
+        shared_bytes: int = 0,
+        timeout: float | None = None,
+        bind: Iterable[int | str] = (),
+    ) -> None:
+        """Runs the kernel, and returns when it has ended.
+
+        Args:
+            grid: The number of blocks, as an integer or as one to three of them.
+            block: The number of threads in a block, likewise.
+            arguments: An array is a pointer or a memref, and is changed in place. An integer in
+                a pointer's place is a raw address. A structured NumPy scalar is a struct.
+            shared_bytes: The size of the dynamic shared memory.
+            timeout: In seconds.
+            bind: The positions or names of the numbers to build into the code. Each set of
+                values is compiled once.
+
+        Raises:
+            LaunchError: The sizes or arguments do not fit the kernel.
+            CompileError: The kernel uses what the device does not have.
+            KernelFault: The kernel failed, or ran out of time.
+        """
+        program = self._program
+        most = program._device.most_shared_bytes  # pyright: ignore[reportPrivateUsage]
+        launch = check_launch(self._signature, grid, block, arguments, shared_bytes, timeout, most)
+        variant = Variant(
+            self.name, _bound(launch, [bind] if isinstance(bind, int | str) else bind)
+        )
+        program._started_device().launch(variant, launch)  # pyright: ignore[reportPrivateUsage]
+
+
+def _bound(launch: Launch, keys: Iterable[int | str]) -> tuple[tuple[int, int], ...]:
+    bound: dict[int, int] = {}
+    for key in keys:
+        try:
+            parameter = find_parameter(launch.signature.parameters, key)
+            bits = launch.arguments[parameter.position]
+            if not isinstance(bits, int) or parameter.kind in ("pointer", "struct"):
+                raise ValueError(f"{parameter} is not a number, so it cannot be bound")
+        except ValueError as error:
+            raise LaunchError(f"{launch.signature.name}: bind: {error}") from None
+        bound[parameter.index] = bits
+    return tuple(sorted(bound.items()))

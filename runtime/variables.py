@@ -1,0 +1,74 @@
+"""`program.globals`: a program's variables in global and constant memory."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..dialects.errors import suggestion
+from ..dialects.names import NoSuchName, matching_symbols
+from .description import Variable
+from .device import Device
+from .errors import LaunchError
+
+
+class Globals(Mapping[str, np.ndarray[Any, Any]]):
+    """Reading gives an array: on the CPU the variable's own memory, from a GPU a read-only copy.
+
+    nvcc declares most arrays and structs as plain bytes, which `.view(dtype)` makes readable.
+    Assigning an array or a NumPy scalar sets the variable's bytes, and must fill it. Python numbers
+    take the type of its elements.
+    """
+
+    def __init__(
+        self, variables: Callable[[], Mapping[str, Variable]], device: Callable[[], Device]
+    ):
+        self._variables = variables
+        self._device = device
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables())
+
+    def __len__(self) -> int:
+        return len(self._variables())
+
+    def _find(self, name: str) -> Variable:
+        variables = self._variables()
+        found = matching_symbols(name, list(variables))
+        if len(found) != 1:
+            detail = f"; it may mean {', '.join(found)}" if found else suggestion(name, variables)
+            raise NoSuchName(f"there is no variable '{name}'{detail}")
+        return variables[found[0]]
+
+    def __getitem__(self, name: str) -> np.ndarray[Any, Any]:
+        variable = self._find(name)
+        return self._device().read(variable).view(variable.dtype).reshape(variable.shape)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        variable = self._find(name)
+        data = np.asarray(value)
+        if not isinstance(value, np.ndarray | np.generic):
+            data = _converted(data, variable)
+        elif data.dtype.kind in "iu" and variable.dtype[0] == "f":
+            raise LaunchError(f"the variable '{name}' holds floats, not {data.dtype.name}")
+        if data.nbytes != variable.size or data.dtype.hasobject:
+            raise LaunchError(f"the variable '{name}' has {variable.size} bytes, not {data.nbytes}")
+        self._device().write(variable, data.tobytes())
+
+
+def _converted(numbers: np.ndarray[Any, Any], variable: Variable) -> np.ndarray[Any, Any]:
+    """Python numbers as the variable's elements."""
+    dtype = np.dtype(variable.dtype)
+    width, rest = divmod(variable.size, max(numbers.size, 1))
+    if dtype.itemsize == 1 and not rest and width in (2, 4, 8):
+        raise LaunchError(f"the type of '{variable.name}' is not known; assign a NumPy array")
+    if numbers.dtype.kind not in ("iubf" if dtype.kind == "f" else "iub"):
+        raise LaunchError(
+            f"the variable '{variable.name}' holds {dtype.name}; assign a NumPy value"
+        )
+    bits = 8 * dtype.itemsize
+    if dtype.kind != "f" and not all(
+        -(1 << bits - 1) <= n < 1 << bits for n in numbers.ravel().tolist()
+    ):
+        raise LaunchError(f"a number does not fit in the {bits} bits of '{variable.name}'")
+    return numbers.astype(dtype)

@@ -1,0 +1,17 @@
+"""The versions of a kernel that get code of their own."""
+
+import hashlib
+from typing import NamedTuple
+
+
+class Variant(NamedTuple):
+    """A kernel, with the bits of each parameter that is bound, by the parameter's index."""
+
+    kernel: str
+    bound: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def symbol(self) -> str:
+        if not self.bound:
+            return self.kernel
+        return f"{self.kernel}${hashlib.sha256(repr(self.bound).encode()).hexdigest()[:16]}"

@@ -1,0 +1,79 @@
+"""What the two tools share: CUDA's flags, reporting errors, and writing files safely."""
+
+import argparse
+import gc
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from ..dialects.errors import CompileError, Position
+from ..dialects.names import NoSuchName
+from ..runtime.errors import DeviceError, KernelFault, LaunchError
+
+_RECURSION_LIMIT = 10_000
+"""xDSL recurses on the nesting of regions, some seven frames for each."""
+
+
+def add_cuda_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-I",
+        "--include-dir",
+        dest="include_dirs",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="where CUDA's #include looks",
+    )
+    parser.add_argument(
+        "-D",
+        "--define",
+        dest="defines",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="a macro for CUDA",
+    )
+
+
+def write_file(path: str, data: bytes) -> None:
+    """Replaces a file in one step, so that a failure leaves the old one as it was."""
+    target = Path(os.path.realpath(path))
+    try:
+        if target.exists() and not target.is_file():
+            Path(path).write_bytes(data)
+            return
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".xptx-") as work:
+            new = Path(work, "output")
+            new.write_bytes(data)
+            if target.exists():
+                new.chmod(stat.S_IMODE(target.stat().st_mode))
+            new.replace(target)
+    except OSError as error:
+        raise CompileError(f"cannot write: {error.strerror}", Position(path)) from None
+
+
+def run_command(name: str, command: Callable[[], None]) -> int:
+    """Gives the exit status. What the user can mend is a message, never a traceback."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    gc.set_threshold(200_000, 50, 1000)  # IR is many small objects that live long.
+    try:
+        command()
+        sys.stdout.flush()
+    except (CompileError, KernelFault) as error:
+        print(error if error.position else f"{name}: {error}", file=sys.stderr)
+    except (LaunchError, DeviceError, NoSuchName) as error:
+        print(f"{name}: error: {error}", file=sys.stderr)
+    except RecursionError:
+        print(f"{name}: error: the input is nested too deeply", file=sys.stderr)
+    except MemoryError:
+        print(f"{name}: error: out of memory", file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    else:
+        return 0
+    return 1

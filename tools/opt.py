@@ -1,0 +1,182 @@
+"""`xptx-opt`: reads a kernel, runs passes on it, and writes it in some form."""
+
+import argparse
+import dataclasses
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass, PassPipeline
+from xdsl.universe import Universe
+from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_spec
+from xdsl.utils.exceptions import (
+    ArgSpecParseError,
+    DiagnosticException,
+    ParseError,
+    ShrinkException,
+)
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from ..analysis import verify
+from ..dialects.context import make_context
+from ..dialects.errors import CompileError
+from ..dialects.location import error_at
+from ..frontend.cuda import DEFAULT_ARCH, CudaOptions
+from ..frontend.mlir import parse_mlir
+from ..frontend.reader import read_source
+from ..frontend.source import LANGUAGES, Source
+from ..lowering import nvptx
+from ..lowering.architectures import Architecture
+from ..transforms.registry import parse_pipeline
+from .command import add_cuda_arguments, run_command, write_file
+from .frontends import CudaFrontend
+from .targets import CubinTarget, IrTarget, PtxTarget
+from .universe import UNIVERSE
+
+_Options = TypeVar("_Options", bound=ArgSpecConvertible)
+_SEPARATOR = "// -----"
+
+
+class OptMain(xDSLOptMain):
+    """xDSL's driver with its flags. Errors are located, and output is written only on success."""
+
+    version_format = f"xptx {version('xptx')} on xdsl {{xdsl_version}}"
+
+    def register_all_dialects(self) -> None:
+        self._plugins = Universe.get_multiverse()
+        self.ctx = make_context(self._plugins.all_dialects)
+
+    def register_all_frontends(self) -> None:
+        self.available_frontends.update({**self._plugins.all_frontends, **UNIVERSE.all_frontends})
+
+    def register_all_passes(self) -> None:
+        self.available_passes.update({**self._plugins.all_passes, **UNIVERSE.all_passes})
+
+    def register_all_targets(self) -> None:
+        own = {**UNIVERSE.all_targets, "cubin": lambda: CubinTarget, "mlir": lambda: IrTarget}
+        self.available_targets.update({**self._plugins.all_targets, **own})
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        add_cuda_arguments(arg_parser)
+
+    def setup_pipeline(self) -> None:
+        self.pipeline = PassPipeline(tuple(parse_pipeline(self.args.passes, self.available_passes)))
+
+    def run(self) -> None:
+        target = self._gpu_target()
+        if target is not None:
+            nvptx.start()
+        outputs: list[bytes] = []
+        for source in self._sources():
+            try:
+                outputs.append(self._process(source, target))
+            except CompileError as error:
+                if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
+                    raise
+                outputs.append(f"{error}\n".encode())
+        output = f"{_SEPARATOR}\n".encode().join(outputs)
+        if self.args.output_file in (None, "-"):
+            sys.stdout.flush()
+            sys.stdout.buffer.write(output)
+        else:
+            write_file(self.args.output_file, output)
+        if self.args.shrink:
+            raise CompileError("no pass asked to shrink this input")
+
+    def _gpu_target(self) -> PtxTarget | None:
+        spec = parse_spec(self.args.target)
+        if spec.name not in ("ptx", "cubin"):
+            return None
+        target = _from_spec(PtxTarget if spec.name == "ptx" else CubinTarget, spec)
+        if target.arch is not None:
+            Architecture.named(target.arch)
+        return target
+
+    def _sources(self) -> Iterator[Source]:
+        if self.args.input_file in (None, "-"):
+            whole = Source.from_bytes("<stdin>", sys.stdin.buffer.read())
+        else:
+            whole = Source.of(Path(self.args.input_file))
+        line = 1
+        for text in whole.text.split(_SEPARATOR) if self.args.split_input_file else (whole.text,):
+            yield dataclasses.replace(whole, text=text, first_line=line)
+            line += text.count("\n")
+
+    def _read(self, source: Source, arch: str | None) -> ModuleOp:
+        spec = parse_spec(self.args.frontend or source.language)
+        if spec.name not in LANGUAGES:
+            module = self.parse_chunk(BytesIO(source.text.encode()), spec.name)
+            assert module is not None
+            return module
+        if spec.name == "mlir" and source.text.strip():
+            module = parse_mlir(source, self.ctx, not self.args.no_implicit_module)
+            self._verify(module)
+            return module
+        given = _from_spec(CudaFrontend, spec) if spec.name == "cu" else CudaFrontend()
+        options = CudaOptions.of(
+            (*self.args.include_dirs, *given.include_dirs),
+            (*self.args.defines, *given.defines),
+            arch if arch and given.arch == DEFAULT_ARCH else given.arch,
+        )
+        return read_source(source, options, spec.name)
+
+    def _verify(self, module: ModuleOp) -> None:
+        if not self.args.disable_verify:
+            verify(module)
+
+    def _process(self, source: Source, target: PtxTarget | None) -> bytes:
+        module = self._read(source, target and target.arch)
+        for each in self.pipeline.passes:
+            self._apply(each, module)
+        if isinstance(target, CubinTarget):
+            return target.binary(module)
+        try:
+            return (
+                target.text(module) if target else self.output_resulting_program(module)
+            ).encode()
+        except (ValueError, DiagnosticException, NotImplementedError) as error:
+            raise error_at(module, f"-t {self.args.target}: {error}") from error
+
+    def _apply(self, each: ModulePass, module: ModuleOp) -> None:
+        start = time.perf_counter()
+        try:
+            each.apply(self.ctx, module)
+        except DiagnosticException as error:
+            raise error_at(module, f"{each.name}: {error}") from error
+        if self.args.time_passes:
+            print(f"Pass {each.name} took {time.perf_counter() - start} seconds")
+        try:
+            self._verify(module)
+        except CompileError as error:
+            raise CompileError(f"after {each.name}: {error.message}", error.position) from None
+        if self.args.print_between_passes and each is not self.pipeline.passes[-1]:
+            print(f"IR after {each.name}:\n{module}\n\n")
+
+
+def _from_spec(option_class: type[_Options], spec: ArgSpec) -> _Options:
+    try:
+        return option_class.from_spec(spec)
+    except ValueError as error:
+        raise CompileError(f"{spec.name}: {error}") from None
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    def command() -> None:
+        try:
+            OptMain("Reads a GPU kernel, transforms it, and writes it.", arguments).run()
+        except (ArgSpecParseError, ParseError) as error:
+            raise CompileError(f"an option is malformed: {str(error).strip()}") from None
+        except ShrinkException:
+            print("Success, can shrink")
+
+    return run_command("xptx-opt", command)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

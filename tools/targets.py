@@ -1,0 +1,102 @@
+"""The targets of `-t`. Each runs whatever lowering is still missing, on the module itself."""
+
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.printer import Printer
+from xdsl.syntax_printer import SyntaxPrinter
+from xdsl.targets.mlir import MLIRTarget
+from xdsl.utils.target import Target
+
+from ..analysis import verify
+from ..dialects.symbols import entries, symbol_name
+
+
+@dataclass(frozen=True)
+class PtxTarget(Target):
+    name = "ptx"
+
+    arch: str | None = None
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        verify(module)
+        output.write(self.text(module))
+
+    def text(self, module: ModuleOp) -> str:
+        from ..lowering.gpu_pipeline import compile_in_place
+
+        return compile_in_place(module, self.arch)
+
+
+@dataclass(frozen=True)
+class CubinTarget(PtxTarget):
+    """Only `xptx-opt` has this one, since xDSL's targets write text."""
+
+    name = "cubin"
+
+    def binary(self, module: ModuleOp) -> bytes:
+        from ..lowering.gpu_pipeline import architecture_for
+        from ..lowering.toolkit import assemble
+
+        arch = architecture_for(module, self.arch).name
+        return assemble(self.text(module), arch)
+
+
+@dataclass(frozen=True)
+class LlvmTarget(Target):
+    """LLVM's text before its own optimisation: for NVPTX, or for the CPU if lowered for that."""
+
+    name = "llvm-ir"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from ..lowering.gpu_pipeline import lower_to_llvm
+        from ..lowering.kernel_to_cpu import lower_for_cpu
+
+        verify(module)
+        if any(entry.per_block for entry in entries(module)):
+            lower_for_cpu(module)
+        if not any((symbol_name(op) or "").endswith(".run_grid") for op in module.ops):
+            output.write('target triple = "nvptx64-nvidia-cuda"\n')
+        output.write(lower_to_llvm(module))
+
+
+@dataclass(frozen=True)
+class DotTarget(Target):
+    name = "dot"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from .dot import draw
+
+        verify(module)
+        output.write(draw(module))
+
+
+class _Printer(Printer):
+    def print_operation_type(self, op: Operation) -> None:
+        # xDSL would put the location in the middle of an scf.while, where it cannot be parsed.
+        if isinstance(op, scf.WhileOp) and not self.print_generic_format:
+            self.print_function_type(op.operand_types, op.result_types)
+        else:
+            super().print_operation_type(op)
+
+
+class _HighlightingPrinter(_Printer, SyntaxPrinter):
+    pass
+
+
+@dataclass(frozen=True)
+class IrTarget(MLIRTarget):
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        printer = (_HighlightingPrinter if self.syntax_highlight else _Printer)(
+            stream=output,
+            print_generic_format=self.print_generic_format,
+            print_properties_as_attributes=self.print_properties_as_attributes,
+            print_debuginfo=self.print_debuginfo,
+        )
+        printer.print_op(module)
+        printer.print_metadata(ctx.loaded_dialects)
+        output.write("\n")

@@ -1,0 +1,66 @@
+"""Passes from kernel IR to kernel IR, their patterns, and the function pass manager.
+
+A name is imported when it is first used, so that a pipeline only loads the passes that it runs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..dialects.rewriting import Rewriter, apply_patterns
+    from .call_specialisation import SpecialiseCallsPattern
+    from .constructors import LowerCtorDtor
+    from .eliminate_barriers import EliminateBarriers
+    from .fission import Fission
+    from .flatten import Flatten
+    from .inline import Inline
+    from .manager import Analyses, FunctionPass, FunctionPassManager, PassError
+    from .simplify import Simplify
+    from .specialise import Binding, Specialise, SpecialiseEntryPattern
+    from .split_barriers import SplitBarriers, SplitBarriersPattern
+    from .structure import Structure, StructurePattern
+
+__all__ = [
+    "Analyses",
+    "Binding",
+    "EliminateBarriers",
+    "Fission",
+    "Flatten",
+    "FunctionPass",
+    "FunctionPassManager",
+    "Inline",
+    "LowerCtorDtor",
+    "PassError",
+    "Rewriter",
+    "Simplify",
+    "Specialise",
+    "SpecialiseCallsPattern",
+    "SpecialiseEntryPattern",
+    "SplitBarriers",
+    "SplitBarriersPattern",
+    "Structure",
+    "StructurePattern",
+    "apply_patterns",
+]
+
+_HOMES = {
+    "..dialects.rewriting": "Rewriter apply_patterns",
+    ".call_specialisation": "SpecialiseCallsPattern",
+    ".constructors": "LowerCtorDtor",
+    ".eliminate_barriers": "EliminateBarriers",
+    ".fission": "Fission",
+    ".flatten": "Flatten",
+    ".inline": "Inline",
+    ".manager": "Analyses FunctionPass FunctionPassManager PassError",
+    ".simplify": "Simplify",
+    ".specialise": "Binding Specialise SpecialiseEntryPattern",
+    ".split_barriers": "SplitBarriers SplitBarriersPattern",
+    ".structure": "Structure StructurePattern",
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(module, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

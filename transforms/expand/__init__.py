@@ -1,0 +1,100 @@
+"""`kernel-expand-ptx`: spells `ptx` ops in portable scalar IR, for the CPU.
+
+    %r = ptx.brev b32(%x) : (i32) -> i32    =>    %r = func.call @ptx.brev.b32(%x) : (i32) -> i32
+
+Each arithmetic instruction becomes one function, however often it is used. Arithmetic on 16-bit
+floats goes the same way, and so does integer division, which then never traps. What the CPU does
+not have, `ptx.asm` above all, is left for the back end to refuse.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from ...dialects import isa, kernel, ptx
+from ...dialects.builder import Builder, Term, predicate
+from ...dialects.constants import signed_literal
+from ...dialects.equivalents import equivalent
+from ...dialects.kernel.layout import is_float
+from ...dialects.rewriting import Replacement, apply_patterns, rewrites
+from ...dialects.symbols import Symbols, functions
+from . import bits, conversions, floats, halves, integers
+from .effects import EffectRules, atomic_add
+from .table import expansion
+
+EXPANSION = "kernel.expansion"
+"""On a `func.func` made by this pass. It never waits for another thread."""
+
+_TABLES = (bits, conversions, floats, integers)  # Importing them fills the table.
+_DIVISIONS = {
+    "arith.divsi": "div.s",
+    "arith.divui": "div.u",
+    "arith.remsi": "rem.s",
+    "arith.remui": "rem.u",
+}
+
+
+class ExpansionRules(EffectRules):
+    @rewrites(*{f"ptx.{row.mnemonic}" for row in isa.PURE_ROWS})
+    def _instruction(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        i, count = op.instruction, len(op.results)
+        if (results := equivalent(b, i, b.terms(op.operands), count)) is not None:
+            return results
+        name = f"ptx.{i}" + ".pair" * (i.outputs[-1].endswith("?") and count > 1)
+        return self._outlined(b, op, name, lambda x: expansion(i, x, self.symbols)[:count])
+
+    @rewrites(*_DIVISIONS)
+    def _division(self, b: Builder, op: Operation) -> Replacement:
+        if signed_literal(op.operands[1]) not in (None, 0, -1):
+            return None
+        mnemonic, sign = _DIVISIONS[op.name].split(".")
+        name = f"{op.name}.{op.results[0].type}"
+        return self._outlined(b, op, name, lambda x: [integers.divide(mnemonic, sign == "s", *x)])
+
+    @rewrites(*halves.OPERATIONS)
+    def _half_precision(self, b: Builder, op: Operation) -> Replacement:
+        types = (op.operands[0].type, op.results[0].type)
+        if not any(map(halves.is_half, types)):
+            return None
+        test = [predicate(op)] if op.name == "arith.cmpf" else []
+        name = ".".join(map(str, (op.name, *test, *types)))
+        return self._outlined(b, op, name, lambda x: [halves.expand(op, x)])
+
+    @rewrites(kernel.AtomicOp)
+    def _float_atomic(self, b: Builder, op: kernel.AtomicOp) -> Replacement:
+        if op.update.data != kernel.Update.ADD or not is_float(op.old.type) or op.indices:
+            return None
+        if not isinstance(op.base.type, kernel.PointerType):
+            return None
+        if op.old.first_use:  # The thread may be spinning on it, so let the others run.
+            b.insert(kernel.FenceOp(kernel.Order.ACQ_REL, kernel.Scope.BLOCK))
+        name = f"atomic.add.{op.order.data}.{op.base.type.space}.{op.old.type}"
+        return self._outlined(b, op, name, lambda x: [atomic_add(*x, op.order.data)])
+
+    def _outlined(
+        self, b: Builder, op: Operation, name: str, build: Callable[[list[Term]], Sequence[Term]]
+    ) -> Replacement:
+        if name not in self.symbols:
+            body = self.symbols.define(name, op.operand_types, op.result_types, op.location)
+            self.symbols[name].attributes[EXPANSION] = UnitAttr()
+            results = build(body.terms(body.block.args))
+            body.insert(func.ReturnOp(*(result.value for result in results)))
+        return b.call(name, b.terms(op.operands), *op.result_types)
+
+
+@dataclass(frozen=True)
+class ExpandPtx(ModulePass):
+    """Expands `ptx` ops, 16-bit floats and division into portable IR."""
+
+    name = "kernel-expand-ptx"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rules = ExpansionRules(Symbols(op))
+        for function in functions(op):
+            if EXPANSION not in function.attributes:
+                apply_patterns(function, rules)

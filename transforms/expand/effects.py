@@ -1,0 +1,146 @@
+"""The `ptx` ops that touch memory, other threads or the thread's identity, as `kernel` ops."""
+
+from xdsl.dialects.builtin import i32, i64
+
+from ...dialects import isa, kernel, ptx
+from ...dialects.builder import Builder, Term, integer
+from ...dialects.equivalents import (
+    SHUFFLES,
+    atomic,
+    equivalent,
+    lane_mask,
+    order_of,
+    scope_of,
+    special_register,
+)
+from ...dialects.kernel import Order, Scope, Shuffle
+from ...dialects.rewriting import Replacement, Rules, rewrites
+from ...dialects.symbols import Symbols
+from .formats import FORMATS, flush, format_of, narrow, to_double, widen
+from .integers import join_pair, split_pair
+
+CLOCK = "xptx.clock"
+"""The host's function that gives nanoseconds."""
+
+# One multiprocessor that holds one block.
+_FIXED_REGISTERS = {"smid": 0, "nsmid": 1, "nwarpid": 32}
+_CLOCKS = {"clock": 0, "clock64": 0, "clock_hi": 32}
+_CLOCKS |= {"globaltimer": 0, "globaltimer_lo": 0, "globaltimer_hi": 32}
+
+
+def source_lane(kind: Shuffle, lane: Term, operand: Term, control: Term) -> tuple[Term, Term]:
+    """The lane that a shuffle reads from, and whether that was within the lane's group."""
+    segment = control.field(8, 5)
+    limit = lane & segment | control & 31 & ~segment
+    operand &= 31
+    match kind:
+        case Shuffle.UP:
+            source = lane - operand
+        case Shuffle.DOWN:
+            source = lane + operand
+        case Shuffle.XOR:
+            source = lane ^ operand
+        case Shuffle.INDEX:
+            source = lane & segment | operand & ~segment
+    is_valid = source.sge(limit) if kind == Shuffle.UP else source.sle(limit)
+    return is_valid.select(source, lane), is_valid
+
+
+def _linear_thread_id(b: Builder) -> Term:
+    x, y, z = (b.add(kernel.ThreadIdOp(axis, i32)) for axis in "xyz")
+    width, height = (b.add(kernel.BlockDimOp(axis, i32)) for axis in "xy")
+    return (z * height + y) * width + x
+
+
+def atomic_add(address: Term, value: Term, order: Order) -> Term:
+    """Adds a float by compare-and-exchange, and gives the old one."""
+    b, of = value.builder, FORMATS[str(value.type)]
+    word = integer(of.bits)
+    seen = b.variable(b.add(kernel.LoadOp(address.value, word, order=Order.RELAXED)))
+    with b.loop() as done:
+        expected = seen.get()
+        old = expected.bitcast(value.type)
+        if of.bits == 16:
+            new = narrow(to_double(widen(old, of)) + to_double(widen(value, of)), of, "rn")
+        elif of.bits == 64:
+            new = old + value
+        else:
+            is_shared = b.add(kernel.InSpaceOp(address.cast().value, kernel.Space.SHARED))
+            new = is_shared.select(old + value, flush(flush(old, of) + flush(value, of), of))
+        exchange = kernel.CompareExchangeOp(
+            address.value, expected.value, new.as_bits().value, order=order
+        )
+        seen.set(found := b.add(exchange))
+        b.jump_if(found.eq(expected), done)
+    return seen.get().bitcast(value.type)
+
+
+class EffectRules(Rules):
+    def __init__(self, symbols: Symbols):
+        self.symbols = symbols
+
+    @rewrites(
+        *{f"ptx.{row.mnemonic}" for row in (*isa.BARRIER_ROWS, *isa.WARP_ROWS)} - {"ptx.shfl"}
+    )
+    def _synchronisation(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        return equivalent(b, op.instruction, b.terms(op.operands), len(op.results))
+
+    @rewrites("ptx.membar", "ptx.fence", "ptx.trap", "ptx.exit")
+    def _plain(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        return equivalent(b, op.instruction, (), 0)
+
+    @rewrites("ptx.shfl")
+    def _shuffle(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        value, operand, control, mask = b.terms(op.operands)
+        kind = SHUFFLES[op.instruction.choice("|".join(SHUFFLES)) or ""]
+        source, is_valid = source_lane(kind, b.add(kernel.LaneIdOp(i32)), operand, control)
+        shuffle = kernel.ShuffleOp(Shuffle.INDEX, value.value, source.value, lane_mask(mask))
+        return [b.add(shuffle), is_valid][: len(op.results)]
+
+    @rewrites("ptx.ld", "ptx.ldu", "ptx.st")
+    def _access(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        i, address = op.instruction, op.operands[0]
+        # Programs that pass the first-level cache by do so to see what others write.
+        order = order_of(i) or (Order.VOLATILE if i.choice("cg|cv|wt") else None)
+        if i.outputs:
+            access = kernel.LoadOp(address, *op.result_types, order=order, scope=scope_of(i))
+        else:
+            values = op.operands[1 : 1 + i.vector]
+            access = kernel.StoreOp(address, *values, order=order, scope=scope_of(i))
+        return b.terms(b.insert(access).results)
+
+    @rewrites("ptx.atom", "ptx.red")
+    def _atomic(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        i, (address, *values) = op.instruction, b.terms(op.operands)
+        if i.type.endswith("x2"):  # Only each half is atomic.
+            halves = (half.bitcast(format_of(i.type).type) for half in split_pair(values[0]))
+            old = join_pair(*(atomic(b, i, address.offset(2 * n), x) for n, x in enumerate(halves)))
+        else:
+            old = atomic(b, i, address, *values)
+        return [old][: len(op.results)]
+
+    @rewrites("ptx.prefetch", "ptx.prefetchu")
+    def _prefetch(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        return ()
+
+    @rewrites("ptx.nanosleep")
+    def _sleep(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        """A sleep may last no time. A fence lets the block's other threads run."""
+        b.insert(kernel.FenceOp(Order.ACQ_REL, Scope.BLOCK))
+        return ()
+
+    @rewrites(ptx.SpecialRegisterOp)
+    def _register(self, b: Builder, op: ptx.SpecialRegisterOp) -> Replacement:
+        name = op.register.data
+        if name in _FIXED_REGISTERS:
+            return b.constant(_FIXED_REGISTERS[name])
+        if name in _CLOCKS:
+            (now,) = b.call(self.symbols.declare(CLOCK, [], [i64], op.location), [], i64)
+            return (now >> _CLOCKS[name]).resize(op.result.type)
+        if name == "warpid":
+            return _linear_thread_id(b) >> 5
+        if not name.startswith("lanemask_"):
+            return special_register(b, name)
+        own = 1 << b.add(kernel.LaneIdOp(i32))
+        below = own - 1 if name[-2:] in ("lt", "ge") else own | own - 1
+        return own if name.endswith("eq") else below if name[-2] == "l" else ~below

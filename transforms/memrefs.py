@@ -1,0 +1,345 @@
+"""`kernel-lower-memrefs`: replaces each memref by a generic pointer and its dynamic sizes.
+
+    kernel.func @k(%a: memref<?x4xf32>)     kernel.func @k(%a: !kernel.ptr, %a_size: index)
+    memref.load %a[%i, %j]             =>   kernel.load at %a + 16 * %i + 4 * %j
+
+A memref with a strided layout also carries its dynamic strides; its offset is in the pointer.
+The pass flattens the functions that use memrefs.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple, cast
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, memref
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    I64,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    FunctionType,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    StridedLayoutAttr,
+    UnrankedMemRefType,
+)
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import VerifyException
+
+from ..analysis.graphs import reverse_postorder
+from ..dialects import kernel
+from ..dialects.branches import Edge, edges, set_edges, successors
+from ..dialects.builder import INDEX, Builder, Term
+from ..dialects.constants import literal
+from ..dialects.kernel import Space
+from ..dialects.kernel.functions import MEMREF
+from ..dialects.kernel.layout import alignment_of, size_of
+from ..dialects.location import error_at
+from ..dialects.rewriting import erase, replace, walk
+from ..dialects.symbols import CALLS, Symbols, referenced_symbol
+from .flatten import flatten
+
+Extent = int | SSAValue
+
+
+class View(NamedTuple):
+    """A memref taken apart. Strides count elements."""
+
+    pointer: SSAValue
+    sizes: Sequence[Extent]
+    strides: Sequence[Extent] | None
+    """None for the row-major layout."""
+
+
+def _is_memref(of: Attribute) -> bool:
+    return type(of) in (MemRefType, UnrankedMemRefType)
+
+
+def _memref_type(value: SSAValue) -> MemRefType:
+    return cast(MemRefType, value.type)
+
+
+def _static_parts(of: Attribute) -> tuple[list[int | None], list[int | None] | None]:
+    """A memref type's sizes and strides, with None for each dynamic one."""
+    if not isinstance(of, MemRefType) or not isinstance(of.layout, NoneAttr | StridedLayoutAttr):
+        raise VerifyException(f"the type {of} is not supported")
+    sizes = [None if size == DYNAMIC_INDEX else size for size in of.get_shape()]
+    return sizes, None if isinstance(of.layout, NoneAttr) else list(of.layout.get_strides())
+
+
+def _lowered(types: Iterable[Attribute]) -> list[Attribute]:
+    parts: list[Attribute] = []
+    for of in types:
+        if _is_memref(of):
+            sizes, strides = _static_parts(of)
+            parts += [kernel.pointer(), *[INDEX] * (sizes + (strides or [])).count(None)]
+        else:
+            parts.append(of)
+    return parts
+
+
+def _assemble(of: Attribute, parts: Iterator[SSAValue]) -> View:
+    sizes, strides = _static_parts(of)
+    pointer = next(parts)
+    known = [next(parts) if extent is None else extent for extent in sizes + (strides or [])]
+    return View(pointer, known[: len(sizes)], None if strides is None else known[len(sizes) :])
+
+
+def _term(b: Builder, extent: Extent) -> Term:
+    return b.constant(extent, INDEX) if isinstance(extent, int) else b[extent]
+
+
+def _times(b: Builder, left: Extent, right: Extent) -> Extent:
+    if isinstance(left, int) and isinstance(right, int):
+        return left * right
+    if 1 in (left, right):
+        return right if left == 1 else left
+    return (_term(b, left) * _term(b, right)).value
+
+
+def _strides(b: Builder, view: View) -> Sequence[Extent]:
+    if view.strides is not None:
+        return view.strides
+    strides: list[Extent] = [1] if view.sizes else []
+    for size in view.sizes[:0:-1]:
+        strides.insert(0, _times(b, strides[0], size))
+    return strides
+
+
+def _address(b: Builder, view: View, indices: Sequence[Extent], element: Attribute) -> Term:
+    total: Term | None = None
+    for index, stride in zip(indices, _strides(b, view), strict=True):
+        part = _term(b, _times(b, index, stride))
+        total = part if total is None else total + part
+    return b[view.pointer] if total is None else b[view.pointer].offset(total * size_of(element))
+
+
+def _mixed(static: DenseArrayBase[I64], dynamic: Iterable[SSAValue]) -> list[Extent]:
+    values = iter(dynamic)
+    return [next(values) if each == DYNAMIC_INDEX else each for each in static.get_values()]
+
+
+def share_as_global(op: kernel.SharedOp, symbols: Symbols) -> kernel.AddressOfOp:
+    """Gives the buffer of a `kernel.shared` op a name of its own in the module."""
+    name = symbols.unused_name(f"shared_{op.result.name_hint or 'memory'}")
+    variable = kernel.GlobalOp(name, Space.SHARED, op.result.type, alignment=16)
+    symbols.add(variable, op.location)
+    address = Builder.before(op).insert(kernel.AddressOfOp(name, op.result.type))
+    replace(op, address.results)
+    return address
+
+
+class _Lowering:
+    """Lowers one flat function, each op after those that define its operands."""
+
+    def __init__(self, symbols: Symbols):
+        self._symbols = symbols
+        self._views: dict[SSAValue, View] = {}
+
+    def run(self, body_blocks: Sequence[Block]) -> None:
+        old_arguments = [argument for block in body_blocks for argument in self._split(block)]
+        for block in body_blocks:
+            for op in list(block.ops):
+                if any(_is_memref(value.type) for value in (*op.operands, *op.results)):
+                    try:
+                        self._lower(Builder.before(op), op)
+                    except VerifyException as error:
+                        raise error_at(op, f"{op.name}: {error}") from None
+        for argument in old_arguments:
+            argument.block.erase_arg(argument)
+
+    def _split(self, block: Block) -> list[BlockArgument]:
+        old = [argument for argument in block.args if _is_memref(argument.type)]
+        for argument in old:
+            parts = [block.insert_arg(of, argument.index) for of in _lowered([argument.type])]
+            for index, part in enumerate(parts):
+                part.name_hint = argument.name_hint and argument.name_hint + "_size" * (index > 0)
+            self._views[argument] = _assemble(argument.type, iter(parts))
+        return old
+
+    def _parts(self, b: Builder, values: Iterable[SSAValue]) -> list[SSAValue]:
+        parts: list[SSAValue] = []
+        for value in values:
+            if (view := self._views.get(value)) is None:
+                parts.append(value)
+                continue
+            sizes, strides = _static_parts(value.type)
+            extents = [*view.sizes, *(() if strides is None else _strides(b, view))]
+            dynamic = zip(extents, sizes + (strides or []), strict=True)
+            parts += [view.pointer, *(_term(b, e).value for e, known in dynamic if known is None)]
+        return parts
+
+    def _element(self, b: Builder, base: SSAValue, indices: Sequence[SSAValue]) -> Term:
+        return _address(b, self._views[base], indices, _memref_type(base).element_type)
+
+    def _lower(self, b: Builder, op: Operation) -> None:
+        if op.successors:
+            set_edges(op, [Edge(target, self._parts(b, passed)) for target, passed in edges(op)])
+        elif isinstance(op, func.ReturnOp):
+            op.operands = self._parts(b, op.operands)
+        elif isinstance(op, kernel.AtomicOp | kernel.CompareExchangeOp):
+            values = op.operands[1 : len(op.operands) - len(op.indices)]
+            op.operands = [self._element(b, op.base, op.indices).value, *values]
+        elif op.name in CALLS:
+            self._call(b, op)
+        elif len(op.results) == 1 and _is_memref(op.results[0].type):
+            if isinstance(op, kernel.SharedOp):
+                op = share_as_global(op, self._symbols)
+            self._views[op.results[0]] = self._view(Builder.before(op), op, op.results[0].type)
+            erase(op)
+        else:
+            replace(op, [term.value for term in self._access(b, op)])
+
+    def _call(self, b: Builder, op: Operation) -> None:
+        call = op.create(
+            operands=self._parts(b, op.operands),
+            result_types=_lowered(op.result_types),
+            properties=op.properties,
+            attributes=op.attributes,
+        )
+        parts = iter(b.insert(call).results)
+        for result in op.results:
+            if _is_memref(result.type):
+                self._views[result] = _assemble(result.type, parts)
+            else:
+                result.replace_all_uses_with(next(parts))
+        erase(op)
+
+    def _access(self, b: Builder, op: Operation) -> Sequence[Term]:
+        match op:
+            case memref.LoadOp():
+                return [self._element(b, op.memref, op.indices).load(op.res.type)]
+            case memref.StoreOp():
+                self._element(b, op.memref, op.indices).store(b[op.value])
+                return []
+            case kernel.ElementOp():
+                return [self._element(b, op.memref, op.indices)]
+            case memref.DimOp():
+                sizes, axis = self._views[op.source].sizes, literal(op.index)
+                if axis is None or axis >= len(sizes):
+                    raise VerifyException(f"the dimension must be a constant below {len(sizes)}")
+                return [_term(b, sizes[axis])]
+            case memref.ExtractAlignedPointerAsIndexOp() if self._views[op.source].strides is None:
+                return [b[self._views[op.source].pointer].to_integer(INDEX)]
+            case _:
+                raise VerifyException("this op is not supported in a kernel")
+
+    def _view(self, b: Builder, op: Operation, of: Attribute) -> View:
+        static_sizes, static_strides = _static_parts(of)
+        element = cast(MemRefType, of).element_type
+        if (name := referenced_symbol(op)) is not None:
+            variable = cast(kernel.GlobalOp, self._symbols[name])
+            pointer = b.add(kernel.AddressOfOp(name, kernel.pointer(variable.space.data))).cast()
+            sizes: list[Extent] = [size or 0 for size in static_sizes]
+            if variable.is_dynamic and variable.space.data == Space.SHARED:
+                row = size_of(MemRefType(element, variable.type.get_shape()[1:]))
+                sizes[0] = b.add(kernel.SharedBytesOp()).udiv(row).value
+            elif variable.is_dynamic:
+                raise VerifyException(f"the size of @{name} is not known")
+            return View(pointer.value, sizes, None)
+        match op:
+            case memref.AllocaOp() if not op.operands and static_strides is None:
+                alignment = op.alignment.value.data if op.alignment else alignment_of(of)
+                local = b.insert(kernel.LocalOp(size_of(of), alignment))
+                local.verify_()
+                return _assemble(of, iter([b[local.result].cast().value]))
+            case memref.AllocaOp():
+                raise VerifyException("local memory needs static sizes and no layout")
+            case memref.CastOp() | memref.MemorySpaceCastOp() | memref.AssumeAlignmentOp():
+                return self._views[op.operands[0]]
+            case memref.SubviewOp():
+                return self._subview(b, op, static_sizes)
+            case memref.ViewOp():
+                pointer = b[self._views[op.source].pointer].offset(b[op.byte_shift])
+                return _assemble(of, iter([pointer.value, *op.sizes]))
+            case arith.SelectOp():
+                pairs = zip(self._parts(b, [op.lhs]), self._parts(b, [op.rhs]), strict=True)
+                return _assemble(of, (b[op.cond].select(b[x], b[y]).value for x, y in pairs))
+            case _ if op.name == "ub.poison":
+                poisons = (op.create(result_types=[part]) for part in _lowered([of]))
+                return _assemble(of, (b.add(poison).value for poison in poisons))
+            case _:
+                raise VerifyException("this op is not supported in a kernel")
+
+    def _subview(self, b: Builder, op: memref.SubviewOp, kept: Sequence[int | None]) -> View:
+        source = self._views[op.source]
+        offsets = _mixed(op.static_offsets, op.offsets)
+        pointer = _address(b, source, offsets, op.result.type.element_type)
+        steps = zip(_strides(b, source), _mixed(op.static_strides, op.strides), strict=True)
+        strides = [_times(b, stride, step) for stride, step in steps]
+        axes = list(zip(_mixed(op.static_sizes, op.sizes), strides, strict=True))
+        for index in range(len(axes)):  # The result may leave out axes of size 1.
+            while len(axes) > len(kept) and index < len(axes) and axes[index][0] == 1:
+                if kept[index : index + 1] == [1]:
+                    break
+                del axes[index]
+        if len(axes) != len(kept):
+            raise VerifyException("the result's rank does not fit the sizes")
+        return View(pointer.value, [size for size, _ in axes], [stride for _, stride in axes])
+
+
+def _lower_global(op: memref.GlobalOp) -> None:
+    initial = cast(Attribute, op.initial_value)
+    value = None
+    if isinstance(initial, DenseIntOrFPElementsAttr):
+        value = DenseArrayBase.new((op.type.element_type, initial.data))
+    variable = kernel.GlobalOp(
+        op.sym_name.data,
+        Space.CONSTANT if op.constant else Space.GLOBAL,
+        op.type,
+        linkage=kernel.Linkage("private" if op.sym_visibility.data == "private" else "public"),
+        alignment=op.alignment.value.data if op.alignment else None,
+        value=value,
+    )
+    Builder.before(op).insert(variable)
+    erase(op)
+
+
+def _lower_signature(function: kernel.Function) -> None:
+    inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
+    if isinstance(function, kernel.FuncOp):
+        attributes: list[dict[str, Attribute]] = []
+        for index, of in enumerate(inputs):
+            attributes.append(dict(function.parameter_attributes(index)))
+            if _is_memref(of):
+                if _static_parts(of)[1] is not None:
+                    raise VerifyException(f"a launch cannot pass a {of}, which has a layout")
+                attributes[-1][MEMREF] = of
+                attributes += [{} for _ in _lowered([of])[1:]]
+        function.set_parameter_attributes(attributes)
+    elif any(map(_is_memref, (*inputs, *outputs))):
+        function.arg_attrs = function.res_attrs = None
+    function.function_type = FunctionType.from_lists(_lowered(inputs), _lowered(outputs))
+
+
+def lower_memref_globals(module: ModuleOp) -> None:
+    for op in list(module.ops):
+        if isinstance(op, memref.GlobalOp):
+            _lower_global(op)
+
+
+@dataclass(frozen=True)
+class LowerMemrefs(ModulePass):
+    """Replaces memrefs by pointers and sizes."""
+
+    name = "kernel-lower-memrefs"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lower_memref_globals(op)
+        symbols = Symbols(op)
+        for function in [each for each in op.ops if isinstance(each, kernel.Function)]:
+            values = (v for each in walk(function) for v in (*each.results, *each.operands))
+            types = (*function.function_type.inputs, *function.function_type.outputs)
+            try:
+                _lower_signature(function)
+                if function.body.first_block and any(
+                    map(_is_memref, chain(types, (value.type for value in values)))
+                ):
+                    flatten(function)
+                    _Lowering(symbols).run(reverse_postorder(function.body.blocks[0], successors))
+            except VerifyException as error:
+                raise error_at(function, str(error)) from None

@@ -1,0 +1,65 @@
+"""Passes by name, and pipelines as `-p` spells them."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec
+from xdsl.utils.arg_spec import parse_pipeline as parse_specs
+from xdsl.utils.exceptions import ArgSpecParseError, ParseError
+
+from ..dialects.errors import CompileError, suggestion
+
+Passes = Mapping[str, Callable[[], type[ModulePass]]]
+
+
+def _load(package: str | None, place: str) -> type[ModulePass]:
+    module, name = place.split(":")
+    return getattr(import_module(module, package), name)
+
+
+def lazy_passes(package: str | None, places: Mapping[str, str]) -> Passes:
+    """Passes that are imported when first named, each from a place such as `.inline:Inline`."""
+    return {name: partial(_load, package, place) for name, place in places.items()}
+
+
+PASSES = lazy_passes(
+    __package__,
+    {
+        "kernel-eliminate-barriers": ".eliminate_barriers:EliminateBarriers",
+        "kernel-expand-ptx": ".expand:ExpandPtx",
+        "kernel-fission": ".fission:Fission",
+        "kernel-flatten": ".flatten:Flatten",
+        "kernel-inline": ".inline:Inline",
+        "kernel-lower-builtins": ".builtins:LowerBuiltins",
+        "kernel-lower-ctor-dtor": ".constructors:LowerCtorDtor",
+        "kernel-lower-memrefs": ".memrefs:LowerMemrefs",
+        "kernel-simplify": ".simplify:Simplify",
+        "kernel-specialise": ".specialise:Specialise",
+        "kernel-split-barriers": ".split_barriers:SplitBarriers",
+        "kernel-structure": ".structure:Structure",
+    },
+)
+
+
+def parse_pipeline(pipeline: str, known: Passes = PASSES) -> list[ModulePass]:
+    """The passes of a pipeline. A name that is not `known` is sought among xDSL's plugins."""
+    try:
+        specs = list(parse_specs(pipeline))
+    except (ArgSpecParseError, ParseError) as error:
+        raise CompileError(f"the pipeline is malformed: {str(error).strip()}") from None
+    if any(spec.name not in known for spec in specs):
+        from xdsl.universe import Universe
+
+        known = {**Universe.get_multiverse().all_passes, **known}
+    return [_instantiate(spec, known) for spec in specs]
+
+
+def _instantiate(spec: ArgSpec, known: Passes) -> ModulePass:
+    if spec.name not in known:
+        raise CompileError(f"there is no pass '{spec.name}'{suggestion(spec.name, known)}")
+    try:
+        return known[spec.name]().from_spec(spec)
+    except ValueError as error:
+        raise CompileError(f"{spec.name}: {error}") from None

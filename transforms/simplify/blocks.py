@@ -1,0 +1,118 @@
+"""Cleans up control flow: decided branches, empty blocks, chains, and arguments with one value."""
+
+from xdsl.dialects import cf, scf
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
+
+from ...analysis.flow import FlowGraph
+from ...analysis.graphs import reverse_postorder
+from ...dialects import kernel
+from ...dialects.branches import Edge, edges, jump, set_edges, successors, terminator
+from ...dialects.builder import Builder
+from ...dialects.constants import literal
+from ...dialects.rewriting import erase, walk
+from ..flatten import erase_unreachable_blocks
+from .propagation import chosen_edge
+
+
+def tidy_blocks(function: kernel.Function) -> bool:
+    changed = False
+    holders = [function, *(op for op in walk(function) if isinstance(op, scf.ExecuteRegionOp))]
+    for region in (holder.regions[0] for holder in reversed(holders)):
+        if region.first_block is not region.last_block:
+            for block in region.blocks:
+                changed |= _decide(terminator(block))
+            changed |= _skip_empty_blocks(region)
+            changed |= erase_unreachable_blocks(region)
+            changed |= _merge_chains(region)
+    return _forward_arguments(function) or changed
+
+
+def _decide(branch: Operation) -> bool:
+    if len(branch.successors) < 2:
+        return False
+    every, condition = edges(branch), literal(branch.operands[0])
+    if condition is None and any(edge != every[0] for edge in every):
+        return False
+    Builder.before(branch).insert(
+        jump(*every[0 if condition is None else chosen_edge(branch, condition)])
+    )
+    erase(branch)
+    return True
+
+
+def _skip_empty_blocks(region: Region) -> bool:
+    """Branches past each block that only jumps forwards. A loop's last jump stays."""
+    order = reverse_postorder(region.blocks[0], successors)
+    position = {block: index for index, block in enumerate(order)}
+    onward: dict[Block, Edge] = {}
+    changed = False
+    for block in reversed(order):
+        branch = terminator(block)
+        old = edges(branch)
+        if any(edge.target in onward for edge in old):
+            set_edges(branch, [onward.get(edge.target, edge) for edge in old])
+            changed = True
+        if block.first_op is branch and isinstance(branch, cf.BranchOp) and not block.args:
+            if position[branch.successor] > position[block]:
+                (onward[block],) = edges(branch)
+    return changed
+
+
+def _merge_chains(region: Region) -> bool:
+    changed = False
+    block = region.first_block
+    while block is not None:
+        branch = terminator(block)
+        if not isinstance(branch, cf.BranchOp) or not branch.successor.has_one_use():
+            block = block.next_block
+            continue
+        following = branch.successor
+        for parameter, argument in zip(following.args, branch.arguments, strict=True):
+            parameter.replace_all_uses_with(argument)
+        erase(branch)
+        for op in list(following.ops):
+            block.add_op(following.detach_op(op))
+        region.detach_block(following)
+        changed = True
+    return changed
+
+
+def _forward_arguments(function: kernel.Function) -> bool:
+    """Replaces each block argument or `scf` result that always gets the same value, or itself."""
+    flow = FlowGraph(function)
+    incoming: dict[SSAValue, list[SSAValue]] = {}
+    for stretch in flow.stretches:
+        for target, arguments in stretch.transfers:
+            counted = isinstance(target.branch, scf.ForOp)
+            for parameter, argument in list(zip(target.parameters, arguments, strict=True))[
+                counted:
+            ]:
+                incoming.setdefault(parameter, []).append(argument)
+    same: dict[SSAValue, SSAValue] = {}
+    for parameter, arguments in incoming.items():
+        values = {same.get(argument, argument) for argument in arguments} - {parameter}
+        if len(values) == 1 and parameter.first_use is not None:
+            (value,) = values
+            if value not in same and _is_visible(value, parameter):
+                same[parameter] = value
+                parameter.replace_all_uses_with(value)
+    return bool(same)
+
+
+def _is_visible(value: SSAValue, at: SSAValue) -> bool:
+    """Whether `value`, which every path to the merge `at` defines, is in scope there."""
+    home, place = (
+        owner if isinstance(owner := each.owner, Block) else owner.parent for each in (value, at)
+    )
+    assert home is not None and home.parent is not None and place is not None
+    if home.parent is place.parent and home is not place:
+        # Ops that end the thread hide paths from the flow graph that the verifier still sees.
+        return isinstance(at.owner, Operation) or _all_edges_pass(value, at)
+    return home.parent.is_ancestor(place)
+
+
+def _all_edges_pass(value: SSAValue, parameter: SSAValue) -> bool:
+    assert isinstance(parameter, BlockArgument)
+    block = parameter.block
+    passed = (edges(use.operation)[use.index].arguments[parameter.index] for use in block.uses)
+    return all(argument in (value, parameter) for argument in passed)

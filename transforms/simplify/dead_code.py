@@ -1,0 +1,133 @@
+"""Erases the ops, block arguments and `scf` results that no effect depends on.
+
+Marking starts from the effects, so dead cycles go too. Branches, `scf.while` and loops that may
+not end count as effects.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
+from xdsl.traits import IsTerminator
+
+from ...analysis.graphs import reachable
+from ...dialects import kernel
+from ...dialects.branches import Edge, edges, set_edges, terminator
+from ...dialects.constants import signed_literal
+from ...dialects.rewriting import erase, walk
+from ...dialects.traits import has, is_removable
+
+_Item = Operation | SSAValue
+
+
+def _slots(op: Operation) -> list[tuple[int, Sequence[SSAValue]]]:
+    """The values that `op` hands its operands on to: from which operand on, and to which."""
+    parent = op.parent_op()
+    match op:
+        case scf.ForOp():
+            return [(3, op.body.block.args[1:])]
+        case scf.WhileOp():
+            return [(0, op.before_region.block.args)]
+        case scf.ConditionOp() if isinstance(parent, scf.WhileOp):
+            return [(1, parent.results), (1, parent.after_region.block.args)]
+        case scf.YieldOp() if isinstance(parent, scf.WhileOp):
+            return [(0, parent.before_region.block.args)]
+        case scf.YieldOp() if isinstance(parent, scf.ForOp):
+            return [(0, parent.results), (0, parent.body.block.args[1:])]
+        case scf.YieldOp() if parent is not None:
+            return [(0, parent.results)]
+        case _:
+            return []
+
+
+def _is_root(op: Operation) -> bool:
+    if isinstance(op, scf.ForOp):
+        return (signed_literal(op.step) or 0) <= 0
+    if isinstance(op, scf.IfOp | scf.IndexSwitchOp | scf.YieldOp):
+        return False
+    return bool(op.regions) or has(op, IsTerminator) or not is_removable(op)
+
+
+def _find_live(ops: Sequence[Operation]) -> set[_Item]:
+    needs: dict[_Item, list[_Item]] = defaultdict(list)
+    for op in ops:
+        operands = tuple(op.operands)
+        own = len(operands)
+        if op.successors:
+            own = int(len(op.successors) > 1 or op.name != "cf.br")
+            for target, arguments in edges(op):
+                for parameter, argument in zip(target.args, arguments, strict=True):
+                    needs[parameter].append(argument)
+        elif op.name.startswith("scf."):
+            slots = _slots(op)
+            for own, receivers in slots:
+                for receiver, operand in zip(receivers, operands[own:], strict=True):
+                    needs[receiver].append(operand)
+            if len(slots) == 2:  # Values that share a slot live and die together.
+                for first, second in zip(slots[0][1], slots[1][1], strict=True):
+                    needs[first].append(second)
+                    needs[second].append(first)
+        parent = op.parent_op()
+        assert parent is not None
+        needs[op] += (*operands[:own], parent)
+        for result in op.results:
+            needs[result].append(op)
+    return set(reachable(filter(_is_root, ops), lambda item: needs.get(item, ())))
+
+
+def erase_dead_code(function: kernel.Function) -> bool:
+    ops = list(walk(function))
+    live = _find_live(ops)
+    changed = False
+    survivors: list[Operation] = []
+    for op in ops:
+        if op.parent is None:
+            continue
+        if op in live or isinstance(op, scf.YieldOp):
+            survivors.append(op)
+        else:
+            erase(op)
+            changed = True
+    for op in survivors:
+        _drop_operands(op, live)
+    for op in (function, *survivors):
+        if op.regions:
+            changed |= _drop_definitions(op, live)
+    return changed
+
+
+def _drop_operands(op: Operation, live: set[_Item]) -> None:
+    if op.successors:
+        old = edges(op)
+        if any(parameter not in live for edge in old for parameter in edge.target.args):
+            set_edges(op, [Edge(to, _passed(values, to.args, live)) for to, values in old])
+    elif op.name.startswith("scf.") and (slots := _slots(op)):
+        own, receivers = slots[0]
+        op.operands = (*op.operands[:own], *_passed(op.operands[own:], receivers, live))
+
+
+def _passed(values: Sequence[SSAValue], to: Sequence[SSAValue], live: set[_Item]) -> list[SSAValue]:
+    return [value for value, receiver in zip(values, to, strict=True) if receiver in live]
+
+
+def _drop_definitions(op: Operation, live: set[_Item]) -> bool:
+    """Removes the dead results of an op with regions, and the dead arguments of its blocks."""
+    blocks: list[Block] = [block for region in op.regions for block in region.blocks]
+    dead = [argument for block in blocks for argument in block.args if argument not in live]
+    if isinstance(op, kernel.Function):
+        dead = [argument for argument in dead if argument.block is not blocks[0]]
+    elif isinstance(op, scf.ForOp):
+        dead = [argument for argument in dead if argument.index]
+    for argument in reversed(dead):
+        argument.block.erase_arg(argument, safe_erase=False)
+    results: list[OpResult] = [result for result in op.results if result in live]
+    changed = bool(dead) or len(results) != len(op.results)
+    for index, result in enumerate(results):
+        result.index = index
+    op.results = SSAValues(results)
+    if isinstance(op, scf.IfOp) and not results and (otherwise := op.false_region.first_block):
+        if otherwise.first_op is terminator(otherwise):
+            op.false_region.erase_block(otherwise)
+            changed = True
+    return changed

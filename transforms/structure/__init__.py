@@ -1,0 +1,82 @@
+"""`kernel-structure`: turns any control flow graph into `scf`, and copies no op.
+
+    cf.cond_br %a, ^x, ^tail             %go = scf.if %a -> (i1) { X; scf.yield %b }
+    ^x: X; cf.cond_br %b, ^tail, ^end          else { scf.yield %true }
+    ^tail: T; cf.br ^end           =>    scf.if %go { T }
+
+Code that two paths share stays in one place, behind a *selector* that says whether to run it, as
+in Bahmann, Reissmann, Jahre and Meyer, "Perfect Reconstructability of Control Flow from Demand
+Dependence Graphs" (2015). A copied barrier would be a miscompile.
+
+The result grows linearly. A graph that is structured already gets no selector, unless its nesting
+would pass 32. A thread that leaves an entry early does so with `kernel.exit`. Counted loops become
+`scf.for`. A second run changes nothing.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, Region
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from ...analysis.uniformity import UNIFORM, Uniformity
+from ...dialects import kernel
+from ...dialects.rewriting import rewrite_within, walk
+from ...dialects.traits import has
+from ..flatten import erase_unreachable_blocks
+from ..manager import Analyses, FunctionPass
+from .counted import raise_to_for
+from .emission import Emission
+from .graph import Graph
+from .normal_form import make_reducible, separate_exits, unify_returns
+
+
+def structure(function: kernel.Function, analyses: Analyses | None = None) -> bool:
+    holders = [function, *(op for op in walk(function) if isinstance(op, scf.ExecuteRegionOp))]
+    regions = [op.regions[0] for op in holders if len(op.regions[0].blocks) > 1]
+    if not regions:
+        return False
+    barriers = [op for op in walk(function) if has(op, kernel.Barrier)]
+    uniform: list[Operation] = []
+    if barriers and isinstance(function, kernel.FuncOp):
+        before = (analyses or Analyses(function)).get(Uniformity)
+        uniform = list(filter(before.is_reached_together, barriers))
+    made_selectors = [_structure_region(region) for region in reversed(regions)]
+    if uniform and any(made_selectors):
+        after = Uniformity(function)
+        for barrier in uniform:
+            if not after.is_reached_together(barrier):
+                barrier.attributes[UNIFORM] = UnitAttr()
+    return True
+
+
+def _structure_region(region: Region) -> bool:
+    """Returns whether it needed selectors."""
+    erase_unreachable_blocks(region)
+    if isinstance(region.parent, kernel.FuncOp):
+        separate_exits(region)
+    else:
+        unify_returns(region)
+    was_irreducible = make_reducible(region)
+    emission = Emission(region, Graph(region))
+    emission.run()
+    for loop in emission.loops:
+        raise_to_for(loop)
+    return was_irreducible or emission.made_selectors
+
+
+class StructurePattern(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, kernel.Function):
+            rewrite_within(op, rewriter, structure)
+
+
+@dataclass(frozen=True)
+class Structure(FunctionPass):
+    """Turns branches into `scf`, without copying any op."""
+
+    name = "kernel-structure"
+
+    def run(self, function: kernel.Function, analyses: Analyses) -> bool:
+        return structure(function, analyses)

@@ -1,0 +1,225 @@
+"""Turns an `scf.while` into an `scf.for` where its trips can be counted exactly beforehand."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from xdsl.dialects import arith, scf, ub
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from ...analysis.ranges import is_multiple, value_range
+from ...dialects import kernel
+from ...dialects.branches import terminator
+from ...dialects.builder import OPPOSITE_TEST, Builder, Term, predicate
+from ...dialects.constants import defining_op, literal, signed_literal
+from ...dialects.rewriting import erase, replace
+from ...dialects.traits import has
+
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_GUARD_REACH = 64
+
+
+class _Test(NamedTuple):
+    name: str
+    left: SSAValue
+    right: SSAValue
+
+    def mirrored(self) -> "_Test":
+        name = self.name[:-2] + _MIRRORED.get(self.name[-2:], self.name[-2:])
+        return _Test(name, self.right, self.left)
+
+
+class _Range(NamedTuple):
+    """The bounds of the new loop. `counts` is false if its variable only numbers the trips."""
+
+    start: Term
+    end: Term
+    step: Term
+    counts: bool = True
+
+
+def raise_to_for(loop: scf.WhileOp) -> None:
+    before, after = loop.before_region.block, loop.after_region.block
+    condition, *passed = terminator(before).operands
+    comparison = defining_op(condition)
+    if not isinstance(comparison, arith.CmpiOp) or comparison.parent is not before:
+        return
+    test = _Test(predicate(comparison), comparison.lhs, comparison.rhs)
+    if _is_invariant(test.left, loop):
+        test = test.mirrored()
+    if not _is_invariant(test.right, loop) or test.left.type == condition.type:
+        return
+    origin: dict[SSAValue, SSAValue] = dict(zip(after.args, passed, strict=True))
+    following = [origin.get(value, value) for value in terminator(after).operands]
+    ahead = [op for op in before.ops if op.name != "arith.constant"]
+    tests_first = len(ahead) == 2 and condition.has_one_use()
+    if not tests_first and after.first_op is not after.last_op:
+        return
+    for variable, updated in zip(before.args, following, strict=True):
+        update = defining_op(updated)
+        if (
+            not isinstance(update, arith.AddiOp)
+            or origin.get(update.lhs, update.lhs) is not variable
+        ):
+            continue
+        step = signed_literal(update.rhs)
+        if step and test.left is (variable if tests_first else updated):
+            start = loop.arguments[variable.index]
+            if bounds := _bounds(loop, start, step, test, tests_first):
+                _rebuild(loop, bounds, variable, comparison, following, tests_first)
+            return
+
+
+def _is_invariant(value: SSAValue, loop: Operation) -> bool:
+    return literal(value) is not None or not loop.is_ancestor(value.owner)
+
+
+def _bounds(
+    loop: Operation, first: SSAValue, step: int, test: _Test, tests_first: bool
+) -> _Range | None:
+    b = Builder.before(loop)
+    start, name, limit = b[first], test.name, signed_literal(test.right)
+    greatest = (1 << start.width - 1) - 1
+    is_entered = tests_first or _is_below(first, test.right, loop)
+    if name in ("ult", "ule") and step > 0:
+        ranges = value_range(first), value_range(test.right)
+        if ranges[0] and ranges[1] and max(ranges[0][1], ranges[1][1]) + step < greatest:
+            name = "s" + name[1:]
+    if name == "ne" and step == 1 and _is_below(first, test.right, loop):
+        name = "slt"
+    if name == "sle" and limit is not None and limit < greatest:
+        name, limit = "slt", limit + 1
+    if name == "slt" and step > 0:
+        known = value_range(first)
+        if not is_entered and (known is None or known[1] + step > greatest):
+            return None
+        end = b[test.right] if limit is None else start.like(limit)
+        return _Range(start, end if is_entered else end.smax(start + 1), start.like(step))
+    if name == "ne" and not tests_first and (trips := _trips(b, loop, first, step, test.right)):
+        if step > 0 and limit is not None and literal(first) is not None:
+            return _Range(start, start.like(limit), start.like(step))
+        return _Range(start.like(0), trips(), start.like(1), counts=False)
+    return None
+
+
+def _trips(
+    b: Builder, loop: Operation, first: SSAValue, step: int, last: SSAValue
+) -> Callable[[], Term] | None:
+    """How to compute the trips of a loop that runs until its variable has reached `last`."""
+    start, end, size = signed_literal(first), signed_literal(last), abs(step)
+    width = b[first].width
+    if start is not None and end is not None:
+        count, rest = divmod(end - start, step)
+        return None if rest or not 0 < count < 1 << width - 1 else lambda: b[first].like(count)
+    if end != 0:
+        return None
+    if step == -1 and value_range(first) and _is_nonzero(first, loop):
+        return lambda: b[first]
+    if size >= 4 and size & size - 1 == 0 and is_multiple(first, size):
+        # From 0, the loop goes all the way round.
+        return lambda: ((b[first] if step < 0 else -b[first]) - size >> size.bit_length() - 1) + 1
+    return None
+
+
+def _guards(loop: Operation) -> Iterator[_Test]:
+    """Comparisons that hold whenever the loop is reached, from the `scf.if` ops nearby."""
+    op: Operation | None = loop
+    for _ in range(_GUARD_REACH):
+        if op is None or isinstance(op, kernel.Function):
+            return
+        inner, op = op, op.prev_op or op.parent_op()
+        if not isinstance(op, scf.IfOp) or not isinstance(test := op.cond.owner, arith.CmpiOp):
+            continue
+        last = terminator(op.true_region.block).prev_op
+        if inner.prev_op is None:
+            holds = inner.parent_region() is op.true_region
+        elif last is not None and has(last, kernel.NoReturn):
+            holds = False
+        else:
+            continue
+        found = _Test(
+            predicate(test) if holds else OPPOSITE_TEST[predicate(test)], test.lhs, test.rhs
+        )
+        yield from (found, found.mirrored())
+
+
+def _is_below(low: SSAValue, high: SSAValue, loop: Operation) -> bool:
+    known, limit = signed_literal(low), signed_literal(high)
+    if known is not None and limit is not None:
+        return known < limit
+    for name, left, right in _guards(loop):
+        if right is high and name in ("slt", "sle"):
+            bound = signed_literal(left)
+            if left is low and name == "slt":
+                return True
+            if known is not None and bound is not None and known < bound + (name == "slt"):
+                return True
+    return False
+
+
+def _is_nonzero(value: SSAValue, loop: Operation) -> bool:
+    return any(
+        n == "ne" and left is value and literal(right) == 0 for n, left, right in _guards(loop)
+    )
+
+
+def _rebuild(
+    loop: scf.WhileOp,
+    bounds: _Range,
+    variable: BlockArgument,
+    comparison: Operation,
+    following: list[SSAValue],
+    tests_first: bool,
+) -> None:
+    b = Builder.before(loop)
+    before, after = loop.before_region.block, loop.after_region.block
+    passed = terminator(before).operands[1:]
+    # Each carried value: its first, the argument that holds it, and its next.
+    carried: list[tuple[SSAValue, SSAValue | None, SSAValue]] = [
+        *zip(loop.arguments, before.args, following, strict=True)
+    ]
+    slots = {value: index for index, value in enumerate(before.args if tests_first else following)}
+    for result, value in zip(loop.results, passed, strict=True):
+        if not result.first_use or value in slots or not loop.is_ancestor(value.owner):
+            continue
+        if (bits := literal(value)) is not None:
+            result.replace_all_uses_with(b.bits(bits, value.type).value)
+        else:
+            slots[value] = len(carried)
+            carried.append((b.add(ub.PoisonOp(value.type)).value, None, value))
+    wanted = {
+        slots.get(value)
+        for result, value in zip(loop.results, passed, strict=True)
+        if result.first_use
+    }
+    for argument, value in zip(after.args, passed, strict=True):
+        argument.replace_all_uses_with(value)
+    erase(terminator(before))
+    erase(terminator(after))
+    if comparison.results[0].first_use is None and comparison.results[0] not in (
+        *slots,
+        *following,
+    ):
+        erase(comparison)
+    update = following[variable.index]
+    others = [value for index, (*_, value) in enumerate(carried) if index != variable.index]
+    only_updates = variable.has_one_use() and update.first_use is None
+    only_updates &= update not in others and variable not in others
+    is_spare = (bounds.counts or only_updates) and variable.index not in wanted
+    kept = [index for index in range(len(carried)) if index != variable.index or not is_spare]
+    body = Block(arg_types=[variable.type, *(carried[index][0].type for index in kept)])
+    for block in (before, after):
+        for op in list(block.ops):
+            body.add_op(block.detach_op(op))
+    Builder(body, loop.location).insert(scf.YieldOp(*(carried[index][2] for index in kept)))
+    if is_spare and update.first_use is None:
+        assert isinstance(update.owner, Operation)
+        erase(update.owner)
+    if bounds.counts or is_spare:
+        variable.replace_all_uses_with(body.args[0])
+    for index, argument in zip(kept, body.args[1:], strict=True):
+        if (old := carried[index][1]) is not None:
+            old.replace_all_uses_with(argument)
+    limits = (bounds.start.value, bounds.end.value, bounds.step.value)
+    new = b.insert(scf.ForOp(*limits, [carried[index][0] for index in kept], body))
+    results = dict(zip(kept, new.results, strict=True))
+    replace(loop, [results.get(slots.get(value, -1), value) for value in passed])

@@ -1,0 +1,375 @@
+"""Moves the blocks of a graph into nested `scf` ops.
+
+A *sequence* places a node and the nodes that it dominates. A node that only one edge leads to
+goes into that arm of its branch. Any other follows in the sequence, in topological order, behind
+a test of the selector if control may be headed elsewhere by then.
+"""
+
+import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from xdsl.dialects import cf, scf, ub
+from xdsl.dialects.builtin import DenseArrayBase, LocationAttr, i64
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from ...dialects import kernel
+from ...dialects.branches import case_values, edges, terminator
+from ...dialects.builder import INDEX, Builder
+from ...dialects.rewriting import erase
+from ...dialects.traits import has
+from .environment import Assignments, Environment, Incoming, Variable
+from .graph import Graph, Node
+from .selectors import Pending, Selectors
+
+DEEPEST = 32
+_DEEPEST_FINAL_IF = 4
+"""Up to here, an early exit at the end of an entry is written as `if`, without `kernel.exit`."""
+
+
+@dataclass
+class _Sequence:
+    """Attributes:
+    is_final: Whether the entry function ends with it.
+    waiting: A heap of the nodes that it has yet to place.
+    split: Of a loop's body, what to do if its only exit turns out to stand at the top level.
+    """
+
+    b: Builder
+    depth: int
+    is_final: bool = False
+    waiting: list[Node] = field(default_factory=list[Node])
+    split: Callable[[SSAValue], None] | None = None
+
+
+class _Way(NamedTuple):
+    target: Node
+    arguments: Sequence[SSAValue]
+
+
+class _Arm(NamedTuple):
+    b: Builder
+    pending: Pending
+    assigned: Assignments
+
+
+class Emission:
+    def __init__(self, region: Region, graph: Graph):
+        self._region = region
+        self._graph = graph
+        self._values = Environment(region.blocks)
+        self._constants = Block()
+        self._selectors = Selectors(Builder(self._constants, terminator(region.blocks[0]).location))
+        self._exit_of: dict[Node, Node] = {}
+        self.loops: list[scf.WhileOp] = []
+        self.made_selectors = False
+
+    def run(self) -> None:
+        region, owner = self._region, self._region.parent
+        assert owner is not None
+        old = list(region.blocks)
+        body = Block()
+        top = _Sequence(Builder(body), 0, isinstance(owner, kernel.FuncOp))
+        if self._sequence(top, self._graph.entry).targets:
+            assert self._graph.end is not None
+            self._node(top, self._graph.end)
+        else:
+            top.b.insert(self._ending(owner))
+        self._selectors.erase_leftovers()
+        for source in (self._constants, body):
+            for op in list(source.ops):
+                old[0].add_op(source.detach_op(op))
+        for block in old[1:]:
+            region.detach_block(block)
+
+    def _ending(self, owner: Operation) -> Operation:
+        """The terminator of an entry, or of a region whose end is never reached."""
+        if isinstance(owner, kernel.FuncOp):
+            return kernel.ReturnOp()
+        if isinstance(owner, scf.ExecuteRegionOp):
+            return scf.YieldOp(*map(self._selectors.unused, owner.result_types))
+        return ub.UnreachableOp()
+
+    def _sequence(self, s: _Sequence, first: Node) -> Pending:
+        pending = Pending.only(first)
+        heapq.heappush(s.waiting, first)
+        while s.waiting:
+            node = heapq.heappop(s.waiting)
+            is_certain = len(pending.targets) == 1
+            pending = self._node(s, node) if is_certain else self._guarded(s, node, pending)
+        return pending
+
+    def _guarded(self, s: _Sequence, node: Node, pending: Pending) -> Pending:
+        self.made_selectors = True
+        location = s.b.location
+        condition = self._selectors.is_headed_for(s.b, pending, node)
+
+        def run(b: Builder) -> Pending:
+            if s.depth < DEEPEST:
+                return self._sequence(_Sequence(b, s.depth + 1), node)
+            return self._node(_Sequence(b, s.depth + 1, waiting=s.waiting), node)
+
+        arms = [self._arm(location, run), self._arm(location, lambda _: pending.without(node))]
+        return self._join(s.b, location, condition, None, arms)
+
+    def _node(self, s: _Sequence, node: Node) -> Pending:
+        if node.body is not None:
+            pending = self._loop(s, node, node.body)
+            self._defer(s, node.dominated)
+            return pending
+        block, values = node.block, self._values
+        for index, value in values.receive(node).items():
+            values.set(block.args[index], value)
+        branch = terminator(block)
+        for op in list(block.ops):
+            if op is not branch:
+                values.place(block.detach_op(op))
+                s.b.block.add_op(op)
+        values.place(branch)
+        s.b.location = branch.location
+        if not node.targets:
+            return self._leave(s, branch)
+        ways = [
+            _Way(to, edge.arguments) for to, edge in zip(node.targets, edges(branch), strict=True)
+        ]
+        operands = tuple(branch.operands)
+        cases = None if isinstance(branch, cf.ConditionalBranchOp) else case_values(branch)
+        erase(branch)
+        if len(ways) == 1:
+            self._defer(s, node.dominated)
+            return self._take(ways[0])
+        return self._branch(s, node, operands[0], cases, ways)
+
+    def _defer(self, s: _Sequence, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            heapq.heappush(s.waiting, node)
+
+    def _take(self, way: _Way) -> Pending:
+        self._values.send(*way)
+        return Pending.only(way.target)
+
+    def _leave(self, s: _Sequence, end: Operation) -> Pending:
+        last = s.b.block.last_op
+        has_ended = last is not None and has(last, kernel.NoReturn)
+        if not isinstance(end, ub.UnreachableOp | kernel.ReturnOp):
+            end.detach()
+            s.b.insert(end)
+            return Pending()
+        if isinstance(end, ub.UnreachableOp) and not has_ended:
+            s.b.insert(kernel.TrapOp())
+        elif not has_ended and (not s.is_final or s.waiting):
+            s.b.insert(kernel.ExitOp())
+        erase(end)
+        return Pending()
+
+    def _branch(
+        self,
+        s: _Sequence,
+        node: Node,
+        condition: SSAValue,
+        cases: Sequence[int] | None,
+        ways: list[_Way],
+    ) -> Pending:
+        location, dominated = s.b.location, set(node.dominated)
+        nested = [
+            way.target
+            for way in ways
+            if way.target in dominated and way.target.entries == 1
+            if s.depth < DEEPEST or (way.target.size == 1 and not way.target.targets)
+        ]
+        ends_entry = s.is_final and not s.waiting and not any(n.completes for n in node.dominated)
+        if cases is None:
+            if s.split is not None and self._try_split(s, node, condition, ways):
+                return Pending.only(
+                    next(way.target for way in ways if way.target.loop is node.loop)
+                )
+            dead_ends = [target for target in nested if not target.completes]
+            if dead_ends and not (ends_entry and s.depth < _DEEPEST_FINAL_IF):
+                return self._guard_clause(
+                    s, node, condition, ways, min(dead_ends, key=lambda n: n.size)
+                )
+            if not nested and ways[0].target is not ways[1].target:
+                self._defer(s, node.dominated)
+                targets = frozenset(target for way in ways for target in self._take(way).targets)
+                return Pending(targets, condition, ways[0].target)
+        inside = set(nested)
+        is_final = ends_entry and inside == dominated
+
+        def follow(way: _Way, b: Builder) -> Pending:
+            pending = self._take(way)
+            if way.target not in inside:
+                return pending
+            return self._sequence(_Sequence(b, s.depth + 1, is_final), way.target)
+
+        arms = [self._arm(location, partial(follow, way)) for way in ways]
+        self._defer(s, [child for child in node.dominated if child not in inside])
+        return self._join(s.b, location, condition, cases, arms)
+
+    def _guard_clause(
+        self, s: _Sequence, node: Node, condition: SSAValue, ways: list[_Way], dead_end: Node
+    ) -> Pending:
+        """`if (c) { ...; exit }`, after which the other way needs no nesting."""
+        if ways[1].target is dead_end:
+            condition, ways = self._selectors.negate(s.b, condition), ways[::-1]
+
+        def leave(b: Builder) -> Pending:
+            self._take(ways[0])
+            return self._sequence(_Sequence(b, s.depth + 1), dead_end)
+
+        location = s.b.location
+        arms = [self._arm(location, leave), self._arm(location, lambda _: Pending())]
+        self._join(s.b, location, condition, None, arms)
+        self._defer(s, [child for child in node.dominated if child is not dead_end])
+        return self._take(ways[1])
+
+    # Regions and their results.
+
+    def _arm(self, location: LocationAttr, fill: Callable[[Builder], Pending]) -> _Arm:
+        b = Builder(Block(), location)
+        with self._values.scope():
+            pending = fill(b)
+            return _Arm(b, pending, self._values.needed() if pending.targets else {})
+
+    def _join(
+        self,
+        b: Builder,
+        location: LocationAttr,
+        condition: SSAValue,
+        cases: Sequence[int] | None,
+        arms: list[_Arm],
+    ) -> Pending:
+        """Builds the `scf.if` or `scf.index_switch` that holds the arms."""
+        targets = frozenset[Node]().union(*(arm.pending.targets for arm in arms))
+        chosen = _flagged(targets, [arm.pending for arm in arms])
+        columns: dict[tuple[SSAValue, ...], list[Variable]] = {}
+        selector = tuple(self._selector(arm.b, arm.pending, targets, chosen) for arm in arms)
+        if len(targets) > 1:
+            columns[selector] = []
+        for variable in {variable: None for arm in arms for variable in arm.assigned}:
+            outer = self._values.get(variable)
+            given = [
+                arm.assigned.get(variable, outer) if arm.pending.targets else None for arm in arms
+            ]
+            first, *others = {value: None for value in given if value is not None}
+            if not others and not any(_is_within(first, arm.b.block) for arm in arms):
+                self._values.set(variable, first)
+                continue
+            column = tuple(value or self._selectors.unused(first.type) for value in given)
+            columns.setdefault(column, []).append(variable)
+        for index, arm in enumerate(arms):
+            arm.b.insert(scf.YieldOp(*(column[index] for column in columns)))
+        b.location = location
+        types = [column[0].type for column in columns]
+        op = self._region_op(b, condition, cases, [arm.b.block for arm in arms], types)
+        results = dict(zip(columns, op.results if op else (), strict=True))
+        for column, variables in columns.items():
+            for variable in variables:
+                self._values.set(variable, results[column])
+        return Pending(targets, results.get(selector) if len(targets) > 1 else None, chosen)
+
+    def _selector(
+        self, b: Builder, pending: Pending, targets: frozenset[Node], chosen: Node | None
+    ) -> SSAValue:
+        """The selector among `targets` that says the same as `pending`."""
+        if len(targets) < 2:
+            return self._selectors.unused(i64)
+        self.made_selectors = True
+        if chosen is None:
+            return self._selectors.number(b, pending)
+        return self._selectors.is_headed_for(b, pending, chosen)
+
+    def _region_op(
+        self,
+        b: Builder,
+        condition: SSAValue,
+        cases: Sequence[int] | None,
+        blocks: list[Block],
+        types: Sequence[Attribute],
+    ) -> Operation | None:
+        empty = [not types and block.first_op is block.last_op for block in blocks]
+        if all(empty):
+            return None
+        if cases is not None:
+            default, *others = map(Region, blocks)
+            index = b[condition].resize(INDEX, signed=True).value
+            values = DenseArrayBase.from_list(i64, cases)
+            return b.insert(scf.IndexSwitchOp(index, values, default, others, types))
+        if empty[0]:
+            condition, blocks = self._selectors.negate(b, condition), blocks[::-1]
+        otherwise = None if any(empty) else Region(blocks[1])
+        return b.insert(scf.IfOp(condition, types, Region(blocks[0]), otherwise))
+
+    # Loops.
+
+    def _loop(self, s: _Sequence, loop: Node, header: Node) -> Pending:
+        values, repeat, location = self._values, loop.repeat, terminator(header.block).location
+        assert repeat is not None
+        initial = values.receive(loop)
+        before = Block(arg_types=[value.type for value in initial.values()])
+        after = Block()
+        leaving: dict[Variable, int] = {}
+        body = _Sequence(Builder(before, location), s.depth + 1)
+
+        def split(goes_on: SSAValue, *selector: SSAValue) -> None:
+            """Ends the first region with the loop's test, and goes on in the second."""
+            needed = values.needed()
+            passed = {value: None for value in (*selector, *needed.values())}
+            body.b.insert(scf.ConditionOp(goes_on, *passed))
+            arguments = {v: after.insert_arg(v.type, len(after.args)) for v in passed}
+            for variable, value in needed.items():
+                values.set(variable, arguments[value])
+                leaving[variable] = arguments[value].index
+            body.b, body.split = Builder(after, body.b.location), None
+
+        with values.scope():
+            for index, argument in zip(initial, before.args, strict=True):
+                argument.name_hint = header.block.args[index].name_hint
+                values.pass_on(Incoming(header, index), argument)
+            body.split = split if loop.exits == 1 else None
+            pending = self._sequence(body, header)
+            if body.b.block is before:
+                exits = pending.without(repeat)
+                chosen = _flagged(exits.targets, [exits])
+                self.made_selectors = True
+                selector = [self._selector(body.b, exits, exits.targets, chosen)] * (
+                    len(exits.targets) > 1
+                )
+                split(self._selectors.is_headed_for(body.b, pending, repeat), *selector)
+                targets = exits.targets
+            else:
+                targets, chosen = frozenset((self._exit_of[loop],)), None
+            body.b.insert(scf.YieldOp(*values.receive(repeat).values()))
+        s.b.location = location
+        op = scf.WhileOp(list(initial.values()), after.arg_types, Region(before), Region(after))
+        self.loops.append(s.b.insert(op))
+        for variable, index in leaving.items():
+            values.set(variable, op.results[index])
+        return Pending(targets, op.results[0] if len(targets) > 1 else None, chosen)
+
+    def _try_split(self, s: _Sequence, node: Node, condition: SSAValue, ways: list[_Way]) -> bool:
+        """Makes a branch the test of its loop, if it is the only exit and every trip passes it."""
+        leaves = [way.target.loop is not node.loop for way in ways]
+        if not any(leaves) or s.waiting or s.split is None or node.loop is None:
+            return False
+        for way in ways:
+            self._take(way)
+        self._exit_of[node.loop] = ways[leaves.index(True)].target
+        s.split(self._selectors.negate(s.b, condition) if leaves[0] else condition)
+        self._defer(s, node.dominated)
+        return True
+
+
+def _flagged(targets: frozenset[Node], sources: Sequence[Pending]) -> Node | None:
+    """Of two targets, the one for which the selector is to be true."""
+    if len(targets) != 2:
+        return None
+    return next((p.chosen for p in sources if p.targets == targets and p.chosen), None) or min(
+        targets
+    )
+
+
+def _is_within(value: SSAValue, block: Block) -> bool:
+    owner = value.owner
+    return isinstance(owner, Operation) and owner.parent is block
