@@ -35,9 +35,9 @@ class Area:
 
 @dataclass(frozen=True)
 class Yield:
-    """`suspend` ends in a jump to `resume`, until that jump is cut. `resume` is otherwise empty."""
+    """A jump that will be cut, to a block that holds nothing but another jump."""
 
-    suspend: Block
+    link: Operation
     resume: Block
     wait: Wait | Term
 
@@ -102,7 +102,7 @@ class Crossings:
         self._frame = frame
         self._area = area
         self._common = common
-        self._suspend_of = {each.resume: each.suspend for each in yields}
+        self._resumes = {each.resume for each in yields}
         self._recipes: list[Operation] = []
         self._definitions: dict[SSAValue, _Restorations] = {}
         liveness = Liveness(body)
@@ -110,7 +110,7 @@ class Crossings:
         values = [v for block in blocks for op in block.ops for v in op.results]
         for value in (*(argument for block in blocks for argument in block.args), *values):
             live = liveness.live_in(value)
-            if resumes := live & self._suspend_of.keys():
+            if resumes := live & self._resumes:
                 self._definitions[value] = _Restorations(value, resumes, self._keep(value, live))
 
     def _keep(self, value: SSAValue, live: set[Block]) -> Callable[[Builder], SSAValue]:
@@ -126,10 +126,10 @@ class Crossings:
             # Only at a barrier are all threads that go on sure to hold the same value.
             same_phase = reachable(
                 [home],
-                lambda b: [s for s in successors(b) if s in live and s not in self._suspend_of],
+                lambda b: [s for s in successors(b) if s in live and s not in self._resumes],
             )
             for block in same_phase:
-                if any(s in self._suspend_of and s in live for s in successors(block)):
+                if any(s in self._resumes and s in live for s in successors(block)):
                     b = Builder.before(terminator(block))
                     b[common.new].store(b[value], offset)
         else:

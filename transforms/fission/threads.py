@@ -17,7 +17,7 @@ from ...dialects.builder import Builder, Term
 from ...dialects.kernel.layout import align_up
 from ...dialects.rewriting import defined_by, erase, replace, walk
 from ...dialects.symbols import referenced_symbol
-from ...dialects.traits import has
+from ...dialects.traits import has, is_pure
 from .crossings import Area, Common, Crossings, Yield
 from .dispatch import REASON
 from .roles import ASSERT_FAILED, Roles, escapes, loop_headers
@@ -66,13 +66,16 @@ class ThreadFunction:
         for op in ops:
             if isinstance(op, kernel.LocalOp):
                 self._place_local(op)
-        for op in reversed(ops):  # From the end, so that splitting moves no op twice.
-            if op.parent is not None:
-                self._rewrite_op(op)
+            elif not op.operands and is_pure(op):  # There, it is at hand after every yield.
+                op.detach()
+                self._prologue.block.add_op(op)
         for header in headers:
             self._poll(header)
         if self._name in self._roles.recursive:
             self._check_stack(start)
+        for op in reversed(ops):  # From the end, so that splitting moves no op twice.
+            if op.parent is not None:
+                self._rewrite_op(op)
         first = Edge(start, () if self._is_entry else self._prologue.block.args[2:])
         self._prologue.insert(jump(*first))
         if self._yields:
@@ -159,9 +162,8 @@ class ThreadFunction:
         elif isinstance(op, ub.UnreachableOp) and not (
             op.prev_op and has(op.prev_op, kernel.NoReturn)
         ):
-            b = Builder(op.parent or Block(), op.location)
+            self._fault(Builder.before(op), "trap", "the kernel reached unreachable code")
             erase(op)
-            self._fault(b, "trap", "the kernel reached code that is marked unreachable")
 
     # Ways out.
 
@@ -213,8 +215,7 @@ class ThreadFunction:
         """Goes on in the block where the thread will resume."""
         STATE.set(b[self._frame], len(self._yields) + 1)
         resume = b.new_block()
-        self._yields.append(Yield(b.block, resume, wait))
-        b.jump(resume)
+        self._yields.append(Yield(b.insert(jump(resume)), resume, wait))
         b.block = resume
         b.jump(following := b.new_block())
         b.block = following
@@ -263,10 +264,9 @@ class ThreadFunction:
         body, b = self.function.body, self._prologue
         crossings = Crossings(body, self._yields, self._frame, self._frame_area, common)
         for each in self._yields:
-            link = terminator(each.suspend)
-            erase(link)
-            end = Builder(each.suspend, link.location)
+            end = Builder.before(each.link)
             self._give_back(end, each.wait if isinstance(each.wait, Wait) else end[each.wait.value])
+            erase(each.link)
         erase(terminator(b.block))
         cases = {state: Edge(each.resume) for state, each in enumerate(self._yields, 1)}
         b.insert(switch(STATE.get(b[self._frame]).value, first, cases))

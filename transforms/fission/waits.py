@@ -59,7 +59,9 @@ def deposit(op: Operation, thread: Term, site: int) -> None:
     b = thread.builder
     Thread.SITE.set(thread, site)
     offer = None
-    if isinstance(op, kernel.BarrierOp):
+    if isinstance(op, kernel.BarrierOp) and op.is_block_wide:
+        key, offer = b.constant(0, i64), op.condition
+    elif isinstance(op, kernel.BarrierOp):
         number, count = (b.constant(0) if x is None else b[x] for x in (op.id, op.count))
         key, offer = barrier_key(number, count, op.arrive is not None), op.condition
     elif isinstance(op, _WARP_OPS):
