@@ -51,6 +51,8 @@ def compile_to_ptx(text: str, arch: str, version: int, unroll: bool, libdevice: 
 
 
 def main() -> None:
+    # CodeGenPrepare widens values at their loads, which costs ptxas registers and spills.
+    llvm.set_option("xptx", "-disable-cgp")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     for line in sys.stdin:
