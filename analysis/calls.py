@@ -32,7 +32,7 @@ class CallGraph:
         """The constructors and destructors."""
         for name in self.symbols:
             symbol = self.symbols[name]
-            self._addresses[name] = taken = []
+            taken = self._addresses.setdefault(name, [])
             if isinstance(symbol, kernel.GlobalOp):
                 taken += [address.symbol.data for address in symbol.addresses or ()]
             elif isinstance(symbol, kernel.Function):

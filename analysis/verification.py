@@ -26,15 +26,19 @@ def verify(module: ModuleOp) -> None:
     ops = list(walk(module))
     scopes = _Scopes(ops)
     symbols = Symbols(module)
-    for op in ops:
-        try:
-            _verify_structure(op)
-            scopes.verify_operands(op)
-            op.verify_()
-            _verify_transfers(op)
-            _verify_symbols(op, symbols)
-        except Exception as error:  # Some of xDSL's verifiers raise plain exceptions.
-            raise error_at(op, f"{op.name}: {error}") from None
+
+    def verify_meaning(op: Operation) -> None:
+        op.verify_()
+        _verify_transfers(op)
+        _verify_symbols(op, symbols)
+
+    # Each check may take for granted that those before it hold everywhere.
+    for check in (_verify_structure, scopes.verify_operands, verify_meaning):
+        for op in ops:
+            try:
+                check(op)
+            except Exception as error:  # Some of xDSL's verifiers raise plain exceptions.
+                raise error_at(op, f"{op.name}: {error}") from None
 
 
 def _verify_structure(op: Operation) -> None:

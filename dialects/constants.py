@@ -19,7 +19,7 @@ _CONSTANTS = ("arith.constant", "llvm.mlir.constant")
 
 
 def defining_op(value: SSAValue) -> Operation | None:
-    return cast(OpResult, value).op if type(value) is OpResult else None
+    return value.op if type(value) is OpResult else None
 
 
 def literal(value: SSAValue) -> int | None:
@@ -37,11 +37,9 @@ def signed_literal(value: SSAValue) -> int | None:
 
 def attribute_bits(attribute: Attribute) -> int | None:
     if type(attribute) is IntegerAttr:
-        integer = cast(IntegerAttr, attribute)
-        return integer.value.data % (1 << bit_width(integer.type))
+        return attribute.value.data % (1 << bit_width(attribute.type))
     if type(attribute) is FloatAttr:
-        number = cast(FloatAttr, attribute)
-        return int.from_bytes(number.type.pack((number.value.data,)), "little")
+        return int.from_bytes(attribute.type.pack((attribute.value.data,)), "little")
     return None
 
 

@@ -35,7 +35,7 @@ UPDATES = {
     **{name: Update(name) for name in ("add", "min", "max", "and", "or", "xor")},
     **{"exch": Update.EXCHANGE, "inc": Update.INCREMENT, "dec": Update.DECREMENT},
 }
-IDS = {
+IDS: dict[str, type[kernel.AxisOp]] = {
     "tid": kernel.ThreadIdOp,
     "ntid": kernel.BlockDimOp,
     "ctaid": kernel.BlockIdOp,
@@ -266,14 +266,14 @@ def _convert(b: Builder, i: isa.Instruction, x: Sequence[Term]) -> Replacement:
     result = ptx.VALUE_TYPES[to]
     if to in _INTEGERS and source in _INTEGERS and not i.flags:
         return x[0].resize(result, is_signed(source))
-    if to in _FLOATS and source in _INTEGERS and i.flags == {"rn"}:
+    if to in _FLOATS and source in _INTEGERS and set(i.flags) == {"rn"}:
         return b.make(arith.SIToFPOp if is_signed(source) else arith.UIToFPOp, x, result)
     if to in _FLOATS and source == to and len(i.flags) == 1:
         rounding = i.choice(isa.TO_INTEGRAL)
         return None if rounding is None else b.make(INTEGRAL[rounding], x)
     if (to, source) in (("f64", "f32"), ("f32", "f16")) and not i.flags:
         return b.make(arith.ExtFOp, x, result)
-    if (to, source) in (("f32", "f64"), ("f16", "f32")) and i.flags == {"rn"}:
+    if (to, source) in (("f32", "f64"), ("f16", "f32")) and set(i.flags) == {"rn"}:
         return b.make(arith.TruncFOp, x, result)
     return None
 

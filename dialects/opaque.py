@@ -25,8 +25,10 @@ _MODIFIERS_SINCE = {
 MODIFIERS = {word: sm for sm, words in _MODIFIERS_SINCE.items() for word in words.split()}
 """The oldest architecture of modifiers, within an instruction that has no op."""
 
-_WITHOUT_ROW = {"b128", "proxy", "async", "cluster", "shared::cluster", "tensormap", "oob"}
-_WITHOUT_ROW |= {"bulk", *_MODIFIERS_SINCE[100].split()}
+_WITHOUT_ROW = {
+    *("b128", "proxy", "async", "bulk", "cluster", "shared::cluster", "tensormap", "oob"),
+    *_MODIFIERS_SINCE[100].split(),
+}
 _VECTOR_ATOMICS = {"v2", "v4", "v8"}
 
 _NO_RESULT = (

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Parameter:
         if self.kind == "memref":
             raise ValueError(f"{self} takes an array")
         if isinstance(number, np.generic):
-            return self._typed_bits(number)
+            return self._typed_bits(cast(np.generic, number))
         if not isinstance(number, int | float):
             raise ValueError(f"{self} cannot take a {type(number).__name__}")
         if self.kind == "struct" and self.size not in (1, 2, 4, 8):

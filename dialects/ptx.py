@@ -157,7 +157,7 @@ def _define(mnemonic: str) -> type[InstructionOp]:
         traits = traits_def(NoReturn(), SideEffect())
     else:
         traits = traits_def(SideEffect(), Varying())
-    members = {"name": f"ptx.{mnemonic}", "MNEMONIC": mnemonic, "traits": traits}
+    members: dict[str, object] = {"name": f"ptx.{mnemonic}", "MNEMONIC": mnemonic, "traits": traits}
     members["__annotations__"] = {"MNEMONIC": ClassVar[str]}
     class_name = f"{mnemonic.title().replace('.', '')}Op"
     return irdl_op_definition(type(class_name, (InstructionOp,), members))

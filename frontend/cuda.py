@@ -51,7 +51,9 @@ class CudaOptions:
                 name if value is None else f"{name}={int(value) if type(value) is bool else value}"
                 for name, value in defines.items()
             ]
-        return CudaOptions(tuple(map(os.path.abspath, include_dirs)), tuple(defines), arch)
+        return CudaOptions(
+            tuple(str(Path(folder).absolute()) for folder in include_dirs), tuple(defines), arch
+        )
 
 
 class Compiled(NamedTuple):

@@ -123,9 +123,11 @@ class _Parser(Tokens):
 
     def _variable_kind(self, linkage: str | None = None) -> Variable:
         """What comes before a variable's name."""
-        if self.token not in _SPACES:
+        space = self.token
+        if space not in _SPACES:
             raise self.unexpected("a state space such as '.param'")
-        kind = Variable("", self.at, self.take()[1:], "", linkage=linkage)
+        kind = Variable("", self.at, space[1:], "", linkage=linkage)
+        self.take()
         while self.token[:1] == ".":
             self._refuse_unsupported()
             if self.accept(".align"):
@@ -232,7 +234,7 @@ class _Parser(Tokens):
         outermost = Scope()
         for parameter in (*function.signature.results, *function.signature.parameters):
             self._declare(outermost, parameter.name, parameter.at, parameter)
-        function.body = body = []
+        function.body = body = list[Instruction | Label]()
         line: Line | None = None
         self.expect("{")
         scope = Scope(outermost)

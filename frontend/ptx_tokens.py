@@ -43,15 +43,15 @@ _OF_FLOATS: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "/": operator.truediv,
+    "/": float.__truediv__,
 }
 _OF_INTEGERS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
+    "&": int.__and__,
+    "|": int.__or__,
+    "^": int.__xor__,
     "/": lambda left, right: abs(left) // abs(right) * (-1 if (left < 0) != (right < 0) else 1),
     "%": operator.mod,
     "<<": lambda left, right: left << min(right % 2**32, 64),
@@ -168,7 +168,7 @@ class Tokens:
             return Integer(int(_TESTS[symbol](left.value, right.value)))
         if symbol not in _OF_FLOATS:
             raise self.error(f"'{symbol}' needs integers", at)
-        return Float(_OF_FLOATS[symbol](left.value, right.value))
+        return Float(_OF_FLOATS[symbol](float(left.value), float(right.value)))
 
     def _unary(self) -> Number:
         at, symbol = self.at, self.token

@@ -169,6 +169,9 @@ class CommonRules(Rules):
     def result_types(self, op: Operation) -> list[Attribute]:
         return [self.convert(result.type) for result in op.results]
 
+    def result_type(self, op: Operation) -> Attribute:
+        return self.convert(op.results[0].type)
+
     def lower(self, module: ModuleOp) -> None:
         """Converts every function, and refuses what is left."""
         for function in functions(module):
@@ -212,23 +215,23 @@ class CommonRules(Rules):
                 properties["overflowFlags"] = number(bits, i32)
             elif isinstance(value, arith.FastMathFlagsAttr) and value.data and self.keeps_fast_math:
                 properties["fastmathFlags"] = _fast_math(value.data)
-        return b.make(_SAME[op.name], b.terms(op.operands), *self.result_types(op), properties)
+        return b.make(_SAME[op.name], b.terms(op.operands), self.result_type(op), properties)
 
     @rewrites(*_INTRINSICS)
     def _intrinsic(self, b: Builder, op: Operation) -> Replacement:
         name, operands = _INTRINSICS[op.name], b.terms(op.operands)
         if name in _TAKE_POISON_FLAG:
             operands.append(b.constant(0, i1))
-        return intrinsic(b, name, operands, *self.result_types(op))
+        return intrinsic(b, name, operands, self.result_type(op))
 
     @rewrites(arith.BitcastOp)
     def _bitcast(self, b: Builder, op: arith.BitcastOp) -> Replacement:
-        (to,), value = self.result_types(op), b[op.input]
+        to, value = self.result_type(op), b[op.input]
         return value if self.convert(value.type) == to else b.make(llvm.BitcastOp, [value], to)
 
     @rewrites(arith.IndexCastOp)
     def _index_cast(self, b: Builder, op: arith.IndexCastOp) -> Replacement:
-        (to,), value = self.result_types(op), b[op.input]
+        to, value = self.result_type(op), b[op.input]
         if value.width == bit_width(to):
             return value
         return b.make(llvm.SExtOp if value.width < bit_width(to) else llvm.TruncOp, [value], to)
@@ -354,11 +357,11 @@ class CommonRules(Rules):
     @rewrites(kernel.ToPointerOp, kernel.ToIntegerOp)
     def _address(self, b: Builder, op: Operation) -> Replacement:
         op_class = llvm.IntToPtrOp if isinstance(op, kernel.ToPointerOp) else llvm.PtrToIntOp
-        return b.make(op_class, b.terms(op.operands), *self.result_types(op))
+        return b.make(op_class, b.terms(op.operands), self.result_type(op))
 
     @rewrites(kernel.OffsetOp)
     def _offset(self, b: Builder, op: kernel.OffsetOp) -> Replacement:
-        return b.make(llvm.GEPOp, b.terms(op.operands), *self.result_types(op), byte_offset())
+        return b.make(llvm.GEPOp, b.terms(op.operands), self.result_type(op), byte_offset())
 
     def address_of_access(
         self, b: Builder, op: kernel.LoadOp | kernel.StoreOp, extra: int = 0

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func, llvm, math
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnitAttr, i1, i16
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnitAttr, i1, i8, i16, i32, i64
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 
 from ..dialects import kernel, ptx
 from ..dialects import llvm as more
-from ..dialects.builder import Builder, integer
+from ..dialects.builder import Builder
 from ..dialects.kernel import Order, Scope, Space, Update
 from ..dialects.kernel.functions import NO_INLINE
 from ..dialects.kernel.layout import is_float, size_of
@@ -129,7 +129,7 @@ class KernelToCpuRules(CommonRules):
         step = size_of(of) if len(op.values) > 1 else 0
         # The arrays of a host need not be aligned as a GPU's are.
         properties: dict[str, Attribute] = {"alignment": number(1)}
-        if op.order is not None and (is_float(of) or of in (integer(n) for n in (8, 16, 32, 64))):
+        if op.order is not None and (is_float(of) or of in (i8, i16, i32, i64)):
             properties = {"alignment": number(size_of(of)), "ordering": _ordering(op.order.data)}
         elif op.order is not None:
             properties["volatile_"] = UnitAttr()

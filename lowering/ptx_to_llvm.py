@@ -177,7 +177,7 @@ class PtxToLlvmRules(CommonRules):
 
     @rewrites(kernel.AddressOfOp)
     def _address_of(self, b: Builder, op: kernel.AddressOfOp) -> Replacement:
-        return b.make(llvm.AddressOfOp, (), *self.result_types(op), {"global_name": op.symbol})
+        return b.make(llvm.AddressOfOp, (), self.result_type(op), {"global_name": op.symbol})
 
     @rewrites(kernel.GlobalOp)
     def _variable(self, b: Builder, op: kernel.GlobalOp) -> Replacement:

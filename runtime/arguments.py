@@ -92,11 +92,11 @@ def _check_shared(signature: Signature, dynamic: object, most: int) -> None:
         )
 
 
-def _argument(parameter: Parameter, given: object) -> Array | int:
+def _argument(parameter: Parameter, given: Any) -> Array | int:
     is_struct = parameter.kind == "struct"
-    if isinstance(given, np.ndarray) and given.ndim == 0 and not parameter.takes_address:
+    if issubclass(type(given), np.ndarray) and given.ndim == 0 and not parameter.takes_address:
         given = given[()]
-    if isinstance(given, int | float | np.generic):
+    if issubclass(type(given), int | float | np.generic):
         bits = parameter.bits_of(given)
         if parameter.bound not in (None, bits):
             raise ValueError(

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def as_array(given: Any, parameter: Parameter) -> Array | None:
     if isinstance(given, bytearray | memoryview):
         given = np.asarray(given)
     if isinstance(given, np.ndarray):
-        return _from_numpy(given, parameter)
+        return _from_numpy(cast(np.ndarray[Any, Any], given), parameter)
     try:
         if (interface := getattr(given, "__cuda_array_interface__", None)) is not None:
             return _from_interface(interface, given, parameter)

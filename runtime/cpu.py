@@ -222,7 +222,7 @@ def _pack(launch: Launch, offsets: Sequence[int]) -> Bytes:
 
 
 def _fault(control: _Words, layout: Layout, launch: Launch) -> KernelFault:
-    site = layout.faults[control[Control.FAULT] - 1]
+    site = layout.faults[int(control[Control.FAULT]) - 1]
     block = tuple(control[Control.FAULT_BLOCK :][:3].tolist())
     linear, (width, height, _) = int(control[Control.FAULT_THREAD]), launch.block
     thread = (linear % width, linear // width % height, linear // (width * height))

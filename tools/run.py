@@ -77,7 +77,7 @@ def _run(options: argparse.Namespace) -> None:
             arguments.append(parse_argument(text, random))
         except ValueError as error:
             raise LaunchError(f"--arg {text} (parameter {position}): {error}") from None
-    arrays = {
+    arrays: dict[int, np.ndarray[Any, Any]] = {
         position: array for position, array in enumerate(arguments) if isinstance(array, np.ndarray)
     }
     for position in (*options.print, *(position for position, _ in options.save)):

@@ -34,8 +34,10 @@ KEPT = "kernel.kept"
 """On a barrier, with `explain`: why it is still there."""
 
 _HARMLESS = ("kernel.shared", "kernel.local", "memref.alloca", "kernel.no_unroll", "kernel.exit")
-_DERIVED = ("kernel.offset", "kernel.cast", "kernel.element", "kernel.to_ptr", "kernel.to_int")
-_DERIVED += ("memref.subview", "memref.cast", "memref.view", "arith.extui", "arith.trunci")
+_DERIVED = (
+    *("kernel.offset", "kernel.cast", "kernel.element", "kernel.to_ptr", "kernel.to_int"),
+    *("memref.subview", "memref.cast", "memref.view", "arith.extui", "arith.trunci"),
+)
 _DEEPEST = 12
 
 

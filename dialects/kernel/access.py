@@ -18,7 +18,8 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, EnumAttribute, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Attribute, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
@@ -65,8 +66,8 @@ def _access_properties(
 ) -> dict[str, Attribute | None]:
     return {
         "offset": IntegerAttr(offset, i64) if offset else None,
-        "order": order and OrderAttr(order),
-        "scope": scope and ScopeAttr(scope),
+        "order": OrderAttr(order) if order else None,
+        "scope": ScopeAttr(scope) if scope else None,
     }
 
 

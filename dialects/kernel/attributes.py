@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from enum import auto
 
 from xdsl.dialects.builtin import BoolAttr, IntAttr, StringAttr
+from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import (
     Attribute,
-    EnumAttribute,
     ParametrizedAttribute,
     SpacedOpaqueSyntaxAttribute,
     TypeAttribute,

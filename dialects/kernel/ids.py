@@ -5,7 +5,8 @@ from enum import auto
 from typing import Self
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i32, i64
-from xdsl.ir import Attribute, EnumAttribute, SpacedOpaqueSyntaxAttribute
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Attribute, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import (
     IRDLOperation,
     base,

@@ -39,7 +39,7 @@ def is_integer(of: Attribute) -> bool:
 def bit_width(of: Attribute) -> int:
     """The width of a scalar type. `index` and pointers have 64 bits."""
     if type(of) is IntegerType:
-        return cast(IntegerType, of).width.data
+        return of.width.data
     if type(of) in _ADDRESS_SIZED:
         return 64
     if bits := _FLOAT_BITS.get(type(of)):

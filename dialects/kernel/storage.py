@@ -220,7 +220,8 @@ class ElementOp(IRDLOperation):
 
 
 def check_indices(base: SSAValue, indices: Sequence[SSAValue]) -> None:
-    rank = len(base.type.shape) if isinstance(base.type, MemRefType) else 0
+    of = base.type
+    rank = len(of.shape) if isinstance(of, MemRefType) else 0
     if len(indices) != rank:
         raise VerifyException(f"{base.type} takes {rank} indices, not {len(indices)}")
 

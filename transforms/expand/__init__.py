@@ -74,7 +74,7 @@ class ExpansionRules(EffectRules):
         if op.old.first_use:  # The thread may be spinning on it, so let the others run.
             b.insert(kernel.FenceOp(kernel.Order.ACQ_REL, kernel.Scope.BLOCK))
         name = f"atomic.add.{op.order.data}.{op.base.type.space}.{op.old.type}"
-        return self._outlined(b, op, name, lambda x: [atomic_add(*x, op.order.data)])
+        return self._outlined(b, op, name, lambda x: [atomic_add(x[0], x[1], op.order.data)])
 
     def _outlined(
         self, b: Builder, op: Operation, name: str, build: Callable[[list[Term]], Sequence[Term]]

@@ -24,8 +24,10 @@ CLOCK = "xptx.clock"
 
 # One multiprocessor that holds one block.
 _FIXED_REGISTERS = {"smid": 0, "nsmid": 1, "nwarpid": 32}
-_CLOCKS = {"clock": 0, "clock64": 0, "clock_hi": 32}
-_CLOCKS |= {"globaltimer": 0, "globaltimer_lo": 0, "globaltimer_hi": 32}
+_CLOCK_SHIFTS = {
+    **dict.fromkeys(("clock", "clock64", "globaltimer", "globaltimer_lo"), 0),
+    **dict.fromkeys(("clock_hi", "globaltimer_hi"), 32),
+}
 
 
 def source_lane(kind: Shuffle, lane: Term, operand: Term, control: Term) -> tuple[Term, Term]:
@@ -134,9 +136,9 @@ class EffectRules(Rules):
         name = op.register.data
         if name in _FIXED_REGISTERS:
             return b.constant(_FIXED_REGISTERS[name])
-        if name in _CLOCKS:
+        if name in _CLOCK_SHIFTS:
             (now,) = b.call(self.symbols.declare(CLOCK, [], [i64], op.location), [], i64)
-            return (now >> _CLOCKS[name]).resize(op.result.type)
+            return (now >> _CLOCK_SHIFTS[name]).resize(op.result.type)
         if name == "warpid":
             return _linear_thread_id(b) >> 5
         if not name.startswith("lanemask_"):

@@ -18,18 +18,26 @@ def _quotient(left: int, right: int) -> int:
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
 
 
+def _remainder(left: int, right: int) -> int:
+    return left - right * _quotient(left, right)
+
+
+def _ceiling(left: int, right: int) -> int:
+    return -(-left // right)
+
+
 _UNSIGNED: dict[str, Callable[..., int]] = {
     "arith.addi": operator.add,
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
-    "arith.andi": operator.and_,
-    "arith.ori": operator.or_,
-    "arith.xori": operator.xor,
-    "arith.shli": operator.lshift,
-    "arith.shrui": operator.rshift,
-    "arith.divui": operator.floordiv,
-    "arith.remui": operator.mod,
-    "arith.ceildivui": lambda left, right: -(-left // right),
+    "arith.andi": int.__and__,
+    "arith.ori": int.__or__,
+    "arith.xori": int.__xor__,
+    "arith.shli": int.__lshift__,
+    "arith.shrui": int.__rshift__,
+    "arith.divui": int.__floordiv__,
+    "arith.remui": int.__mod__,
+    "arith.ceildivui": _ceiling,
     "arith.minui": min,
     "arith.maxui": max,
     "arith.extui": int,
@@ -37,27 +45,27 @@ _UNSIGNED: dict[str, Callable[..., int]] = {
     "math.ctpop": int.bit_count,
 }
 _SIGNED: dict[str, Callable[..., int]] = {
-    "arith.shrsi": operator.rshift,
+    "arith.shrsi": int.__rshift__,
     "arith.divsi": _quotient,
-    "arith.remsi": lambda left, right: left - right * _quotient(left, right),
-    "arith.floordivsi": operator.floordiv,
-    "arith.ceildivsi": lambda left, right: -(-left // right),
+    "arith.remsi": _remainder,
+    "arith.floordivsi": int.__floordiv__,
+    "arith.ceildivsi": _ceiling,
     "arith.minsi": min,
     "arith.maxsi": max,
     "arith.extsi": int,
     "arith.index_cast": int,
-    "math.absi": abs,
+    "math.absi": int.__abs__,
 }
 # A double holds more than twice the digits of any narrower float, so these round only once.
 _FLOATS: dict[str, Callable[..., float]] = {
-    "arith.addf": operator.add,
-    "arith.subf": operator.sub,
-    "arith.mulf": operator.mul,
-    "arith.divf": operator.truediv,
-    "arith.negf": operator.neg,
+    "arith.addf": float.__add__,
+    "arith.subf": float.__sub__,
+    "arith.mulf": float.__mul__,
+    "arith.divf": float.__truediv__,
+    "arith.negf": float.__neg__,
     "arith.extf": float,
     "arith.truncf": float,
-    "math.absf": abs,
+    "math.absf": math.fabs,
     "math.sqrt": math.sqrt,
 }
 TESTS: dict[str, Callable[[float, float], bool]] = {

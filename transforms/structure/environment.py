@@ -15,7 +15,7 @@ class Incoming(NamedTuple):
     """What the edge taken to a node passes for one argument of its block."""
 
     target: Node
-    index: int
+    position: int
 
 
 Variable = SSAValue | Incoming

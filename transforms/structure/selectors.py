@@ -68,8 +68,8 @@ class Selectors:
         if pending.chosen is None:
             return pending.selector
         (other,) = pending.targets - {pending.chosen}
-        numbers = (b[self.constant(target.number, i32)] for target in (pending.chosen, other))
-        return b[pending.selector].select(*numbers).value
+        if_true, if_false = (b[self.constant(t.number, i32)] for t in (pending.chosen, other))
+        return b[pending.selector].select(if_true, if_false).value
 
     def negate(self, b: Builder, condition: SSAValue) -> SSAValue:
         source = defining_op(condition)

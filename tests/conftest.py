@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import HAS_CUDA_EXTRA, has_gpu
+
+settings.register_profile(
+    "xptx", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("xptx")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda_extra: needs NVIDIA's compilers, but no GPU")
+    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda_extra") and not HAS_CUDA_EXTRA:
+        pytest.skip("the cuda extra is not installed")
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param

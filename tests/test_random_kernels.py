@@ -1,0 +1,82 @@
+"""Every pass, pipelines of them and the trip through PTX keep the results of random kernels.
+
+Set XPTX_EXAMPLES for a longer run than the default.
+"""
+
+import os
+import random
+from collections import Counter
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from random_kernels import BLOCKS, THREADS, evaluate, generate, to_text
+from support import ops_named, transformed
+from xptx.analysis import Uniformity
+from xptx.frontend import read
+from xptx.lowering import to_ptx
+from xptx.runtime import load
+
+EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "40"))
+SEED = 5
+PASSES = [
+    "kernel-structure",
+    "kernel-simplify",
+    "kernel-inline",
+    "kernel-flatten",
+    "kernel-split-barriers",
+    "kernel-eliminate-barriers",
+    "kernel-specialise",
+    f'kernel-specialise{{block={THREADS} grid={BLOCKS} args="seed={SEED}"}}',
+    "kernel-lower-memrefs",
+    "kernel-expand-ptx",
+]
+seeds = st.integers(0, 2**64).map(random.Random)
+
+
+def check(rng, pipeline, through_ptx=False):
+    program = generate(rng)
+    inputs = np.array([rng.choice([0, 1, 5, rng.getrandbits(32)]) for _ in range(BLOCKS * THREADS)], "u4")
+    expected = evaluate(program, SEED, inputs.tolist())
+    module = transformed(to_text(program), ",".join(pipeline))
+    out = np.zeros_like(inputs)
+    if through_ptx:
+        kernel = load(to_ptx(module))["random"]
+        kernel.launch(BLOCKS, THREADS, out, out.size, inputs, inputs.size, SEED, timeout=30)
+    else:
+        load(module)["random"].launch(BLOCKS, THREADS, out, inputs, SEED, timeout=30)
+    assert out.tolist() == expected
+    return module
+
+
+@settings(max_examples=EXAMPLES)
+@given(seeds, st.sampled_from(["", *PASSES, "kernel-fission,kernel-simplify", "convert-kernel-to-ptx"]))
+def test_each_pass(rng, name):
+    check(rng, [name])
+
+
+@settings(max_examples=EXAMPLES)
+@given(seeds, st.lists(st.sampled_from(PASSES), min_size=2, max_size=5), st.booleans())
+def test_pipelines_and_the_trip_through_ptx(rng, pipeline, through_ptx):
+    check(rng, pipeline, through_ptx)
+
+
+@settings(max_examples=EXAMPLES)
+@given(seeds)
+def test_structuring_keeps_its_promises(rng):
+    state = rng.getstate()
+    before = transformed(to_text(generate(rng)), "kernel-flatten")
+    rng.setstate(state)
+    after = check(rng, ["kernel-structure"])
+    assert not ops_named(after, "cf.")
+    counts = [Counter(op.name for op in module.walk()) for module in (before, after)]
+    for name in ("kernel.barrier", "func.call", "memref.store", "arith.muli"):
+        assert counts[0][name] == counts[1][name]
+    for module in (before, after):
+        (entry,) = ops_named(module, "kernel.func")
+        uniformity = Uniformity(entry)
+        assert all(map(uniformity.is_reached_together, ops_named(entry, "kernel.barrier")))
+    text = str(after)
+    assert str(read(text)) == text
+    assert str(transformed(text, "kernel-structure")) == text
