@@ -213,13 +213,19 @@ def _post_dominators(stretches: Sequence[Stretch], graph: _Graph) -> dict[Stretc
     sources = predecessors(stretches, graph)
     position = {stretch: index for index, stretch in enumerate(stretches)}
     sources[end] = []
+    next_trip: dict[Stretch, Stretch] = {}
     for group in components(stretches, graph):
         members = set(group)
-        if all(target in members for stretch in group for target in graph(stretch)):
-            # Nothing leaves this stretch or endless loop. A loop's trips end at its last stretch.
-            sources[end].append(max(group, key=position.__getitem__))
+        if any(target not in members for stretch in group for target in graph(stretch)):
+            continue
+        last = first = min(group, key=position.__getitem__)
+        if graph(first):  # In an endless loop, paths end where its next trip would start.
+            next_trip[last := Stretch()] = first
+            sources[last] = [source for source in sources[first] if source in members]
+            sources[first] = [source for source in sources[first] if source not in members]
+        sources[end].append(last)
     parents = DominatorTree(end, sources.__getitem__).parent
-    return {stretch: parent for stretch, parent in parents.items() if parent is not end}
+    return {s: next_trip.get(parent, parent) for s, parent in parents.items() if parent is not end}
 
 
 def _influence(branch: Stretch, meeting: Stretch | None, graph: _Graph) -> dict[Stretch, None]:

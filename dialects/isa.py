@@ -20,7 +20,6 @@ BITS = "b16|b32|b64"
 ANY_INT = f"s8|u8|{INT}"
 HALF = "f16|f16x2"
 BRAIN = "bf16|bf16x2"
-FLOAT = "f16|bf16|f32|f64"
 DATA = f"b8|{BITS}|{ANY_INT}|f32|f64"
 ROUND = "rn|rz|rm|rp"
 TO_INTEGRAL = "rni|rzi|rmi|rpi"
@@ -60,9 +59,10 @@ def _each(mnemonics: str, types: str, options: str, signature: str, *since: int)
 def _comparisons(types: str, options: str, *since: int) -> list[Row]:
     """The rows of `setp` and `set`, each plain and with a further predicate to combine."""
     targets = "u32|s32|f32|f16|bf16|u16|s16"
+    results = "pred" if types.endswith("f16") else "pred pred?"
     return [
-        Row("setp", types, options, "pred pred? <- T T", *since),
-        Row("setp", types, f"{options} and|or|xor", "pred pred? <- T T pred", *since),
+        Row("setp", types, options, f"{results} <- T T", *since),
+        Row("setp", types, f"{options} and|or|xor", f"{results} <- T T pred", *since),
         Row("set", f"{targets} {types}", options, "T <- U U", *since),
         Row("set", f"{targets} {types}", f"{options} and|or|xor", "T <- U U pred", *since),
     ]
@@ -127,12 +127,12 @@ PURE_ROWS = [
     *_each("fma mad", "f64", ROUND, "T <- T T T"),
     Row("fma", HALF, "rn ftz? sat?", "T <- T T T"),
     Row("fma", HALF, "rn ftz? relu", "T <- T T T", 80),
-    Row("fma", BRAIN, "rn relu?", "T <- T T T", 80),
+    Row("fma", BRAIN, f"{ROUND} relu?", "T <- T T T", 80),
     Row("div", "f32", f"{ROUND}|approx|full ftz?", "T <- T T"),
     Row("div", "f64", ROUND, "T <- T T"),
     *_each("rcp sqrt", "f32", f"{ROUND}|approx ftz?", "T <- T"),
     *_each("rcp sqrt", "f64", ROUND, "T <- T"),
-    Row("rcp", "f64", "approx ftz", "T <- T"),
+    Row("rcp", "f64", f"{ROUND}|approx ftz", "T <- T"),
     Row("rsqrt", "f32|f64", "approx ftz?", "T <- T"),
     *_each("sin cos lg2 ex2", "f32", "approx ftz?", "T <- T"),
     Row("ex2", HALF, "approx", "T <- T", 75),
@@ -152,7 +152,8 @@ PURE_ROWS = [
     *_comparisons(BITS, "eq|ne"),
     *_comparisons(SIGNED, COMPARE),
     *_comparisons("u16|u32|u64", UNSIGNED_COMPARE),
-    *_comparisons("f16|f32", f"{FLOAT_COMPARE} ftz?"),
+    *_comparisons("f16", f"{FLOAT_COMPARE} ftz?"),
+    *_comparisons("f32", f"{FLOAT_COMPARE} ftz?"),
     *_comparisons("f64", FLOAT_COMPARE),
     *_comparisons("bf16", FLOAT_COMPARE, 90, 78),
     Row("setp", "f16x2", f"{FLOAT_COMPARE} ftz?", "pred pred <- T T"),
@@ -180,13 +181,13 @@ PURE_ROWS = [
     Row("cvt", "f16|bf16 f32", "rn|rz relu? satfinite?", "T <- U", 80),
     Row("cvt", "f16x2|bf16x2 f32", "rn|rz relu? satfinite?", "T <- U U", 80),
     Row("cvt", "f32 bf16", "", "T <- U", 80),
-    Row("cvt", "f32 bf16", "ftz", "T <- U", 90, 78),
-    Row("cvt", f"bf16 {ANY_INT}|f32|f64", f"{ROUND} ftz?", "T <- U", 90, 78),
+    Row("cvt", "f32 bf16", f"{ROUND}? ftz?", "T <- U", 90, 78),
+    Row("cvt", f"bf16 {INT}|f32|f64", f"{ROUND} ftz?", "T <- U", 90, 78),
     Row("cvt", "bf16 f16", f"{ROUND}?", "T <- U", 90, 78),
     Row("cvt", "f16 bf16", f"{ROUND}?", "T <- U", 90, 78),
-    Row("cvt", "f64 bf16", "", "T <- U", 90, 78),
+    Row("cvt", "f64 bf16", f"{ROUND}?", "T <- U", 90, 78),
     Row("cvt", "bf16 bf16", f"{TO_INTEGRAL}?", "T <- U", 90, 78),
-    Row("cvt", f"{ANY_INT} bf16", f"{TO_INTEGRAL} sat?", "T <- U", 90, 78),
+    Row("cvt", f"{INT} bf16", f"{TO_INTEGRAL} sat?", "T <- U", 90, 78),
     Row("cvt", "tf32 f32", "rna satfinite?", "T <- U", 80),
     Row("cvt", "tf32 f32", "rn|rz relu?", "T <- U", 90, 78),
     Row("cvt", "e4m3x2|e5m2x2 f32", "rn satfinite relu?", "T <- U U", 89, 81),

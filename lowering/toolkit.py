@@ -38,5 +38,6 @@ def assemble(ptx: str, arch: str) -> bytes:
         done = subprocess.run(command, cwd=work, capture_output=True, check=False)
         if done.returncode:
             log = done.stderr.decode(errors="replace").strip()
+            log = "\n".join(log.splitlines()[:10])
             raise CompileError(f"'{shlex.join(command)}' failed; -t ptx writes its input\n{log}")
         return Path(work, "kernel.cubin").read_bytes()

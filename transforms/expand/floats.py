@@ -73,7 +73,8 @@ def _arithmetic(u: Use, of: Format, operands: Sequence[Term]) -> Term:
     elif name == "mad":
         name = "fma"
     if of.name == "f64" and mode != "rn":
-        return u.call_host(f"xptx.rounded.{name}", [*x, u.b.constant(ROUNDING_NUMBERS[mode])], f64)
+        number = u.b.constant(ROUNDING_NUMBERS[mode])
+        return _finish(u, of, u.call_host(f"xptx.rounded.{name}", [*x, number], f64))
     is_native = of.bits >= 32 and mode == "rn"
     if not is_native:
         # Products of these are exact. Quotients and roots are never so near to a number of the
