@@ -1,6 +1,6 @@
 """Which values and which control flow are the same for all threads of a block.
 
-A value is *uniform* if all threads that compute it in the same trip of every loop agree on it.
+A value is *uniform* if all threads that use it in the same trip of every loop agree on it.
 Otherwise it is *varying*. A value varies if
 
 - its op is a source: a thread or lane id, an atomic, a warp operation, a call, a load of memory
@@ -54,13 +54,22 @@ class Uniformity:
         # What turns varying or divergent with each value, and where the value is used for it.
         self._dependents: dict[SSAValue, list[tuple[Stretch, SSAValue | Stretch]]]
         self._dependents = defaultdict(list)
+        self._places: dict[SSAValue, list[Stretch]] = defaultdict(list)
+        self._divergent_cycles: dict[SSAValue, list[dict[Stretch, None]]] = defaultdict(list)
         for stretch in stretches:
             self._record_uses(stretch)
         self._mark(*(() if self._is_entry else function.args))
         self._propagate()
 
-    def is_uniform(self, value: SSAValue) -> bool:
-        return value not in self._varying
+    def is_uniform(self, value: SSAValue, at: Operation | None = None) -> bool:
+        """Whether threads agree on `value` at an op without regions, or by default at all its uses.
+
+        The two differ for a value that leaves a divergent loop.
+        """
+        places = self._places[value] if at is None else [self._home.get(at)]
+        cycles = self._divergent_cycles.get(value, ())
+        stays_inside = all(place in cycle for cycle in cycles for place in places)
+        return stays_inside and value not in self._varying
 
     def is_divergent(self, branch: Operation | Stretch) -> bool:
         """Whether threads may take different ways at a branch or an `scf` op."""
@@ -74,6 +83,8 @@ class Uniformity:
         return UNIFORM in op.attributes or self._home.get(op) not in self._under_divergence
 
     def _record_uses(self, stretch: Stretch) -> None:
+        for value in (*stretch.conditions, *(v for op in stretch.ops for v in op.operands)):
+            self._places[value].append(stretch)
         for op in stretch.ops:
             if self._is_source(op):
                 self._mark(*op.results)
@@ -85,6 +96,7 @@ class Uniformity:
         for target, arguments in stretch.transfers:
             for parameter, argument in zip(target.parameters, arguments, strict=True):
                 self._dependents[argument].append((target, parameter))
+                self._places[argument].append(target)
 
     def _is_source(self, op: Operation) -> bool:
         if has(op, kernel.Varying) or not op.results:
@@ -146,6 +158,7 @@ class Uniformity:
         cycle = reachable([branch], lambda node: [s for s in self._sources[node] if s in apart])
         for stretch in cycle:
             for value in (*stretch.parameters, *(r for op in stretch.ops for r in op.results)):
+                self._divergent_cycles[value].append(cycle)
                 uses = self._dependents.get(value, ())
                 self._mark(*(dependent for place, dependent in uses if place not in cycle))
 

@@ -1,10 +1,14 @@
 """Parses IR text, and stamps each op that has no location with its place in the text."""
 
+from contextlib import suppress
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Token
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind, StringLiteral
 
 from ..dialects.errors import CompileError, Position
 from ..dialects.location import error_at, file_location
@@ -15,6 +19,16 @@ class _StampingParser(Parser):
     def __init__(self, context: Context, source: Source):
         super().__init__(context, source.text, source.name)
         self._source = source
+
+    def _consume_token(self, expected_kind: MLIRTokenKind | None = None) -> MLIRToken:
+        """Takes escaped UTF-8 for a string, as xDSL prints it. Its lexer makes bytes of it."""
+        consumed = super()._consume_token(expected_kind)
+        token = self._parser_state.current_token
+        if token.kind == MLIRTokenKind.BYTES_LIT:
+            with suppress(UnicodeDecodeError):
+                StringLiteral.from_span(token.span).bytes_contents.decode()
+                self._parser_state.current_token = Token(MLIRTokenKind.STRING_LIT, token.span)
+        return consumed
 
     def parse_operation(self) -> Operation:
         start = self.pos

@@ -10,17 +10,21 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     TensorType,
     UnitAttr,
+    f32,
+    f64,
     i8,
+    i16,
+    i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.ir import Block, Operation, Region
 
 from ..analysis.graphs import components
 from ..dialects import kernel
 from ..dialects import llvm as more
-from ..dialects.builder import Builder, Term, integer
+from ..dialects.builder import Builder, Term
+from ..dialects.constants import constant_attribute
 from ..dialects.kernel import Linkage, Space
-from ..dialects.kernel.layout import size_of
 from ..dialects.location import error_at
 from ..dialects.symbols import symbol_name
 from .common_to_llvm import POINTER, byte_offset, number, pack, pointer_type
@@ -83,8 +87,13 @@ def _initial_value(b: Builder, op: kernel.GlobalOp, spaces: Mapping[str, Space])
     if op.space.data == Space.SHARED:
         return b.make(llvm.UndefOp, (), llvm.LLVMArrayType(op.size, i8))
     data, addresses = op.initial_bytes, op.addresses or ()
-    if not addresses:  # In words of its element's size, as a host will read it.
-        return _array(b, data, op.size, op.type.element_type)
+    element = op.type.element_type
+    if not addresses and not op.type.shape and element in (i8, i16, i32, i64, f32, f64):
+        bits = int.from_bytes(data, "little")  # A scalar keeps its type, by which a host reads it.
+        if (value := constant_attribute(bits, element)) is not None:
+            return b.make(llvm.ConstantOp, (), element, {"value": value})
+    if not addresses:
+        return _bytes(b, data, op.size)
     if op.size % 8 or any(address.offset.data % 8 for address in addresses):
         raise error_at(op, "on the GPU, addresses in an initial value must be aligned to 8 bytes")
     parts: list[Term] = []
@@ -92,20 +101,20 @@ def _initial_value(b: Builder, op: kernel.GlobalOp, spaces: Mapping[str, Space])
     for address in (*addresses, None):
         start = op.size if address is None else address.offset.data
         if start > done:
-            parts.append(_array(b, data[done:start], start - done, i8))
+            parts.append(_bytes(b, data[done:start], start - done))
         if address is not None:
             parts.append(_address(b, address, spaces.get(address.symbol.data, Space.GENERIC)))
         done = start + 8
+    if len(parts) == 1:
+        return parts[0]
     return pack(b, parts, llvm.LLVMStructType.from_type_list([part.type for part in parts]))
 
 
-def _array(b: Builder, data: bytes, size: int, element: Attribute) -> Term:
-    step = min(size_of(element), 8)
-    words, count = integer(8 * step), size // step  # Integers keep every NaN as it is.
-    of = llvm.LLVMArrayType(count, words)
+def _bytes(b: Builder, data: bytes, size: int) -> Term:
+    of = llvm.LLVMArrayType(size, i8)
     if not any(data):
         return b.make(llvm.ZeroOp, (), of)
-    dense = DenseIntOrFPElementsAttr(TensorType(words, [count]), BytesAttr(data.ljust(size, b"\0")))
+    dense = DenseIntOrFPElementsAttr(TensorType(i8, [size]), BytesAttr(data.ljust(size, b"\0")))
     return b.make(llvm.ConstantOp, (), of, {"value": dense})
 
 

@@ -232,14 +232,13 @@ class PtxToLlvmRules(CommonRules):
 def _with_carry(i: isa.Instruction, outputs: Sequence[str], inputs: Sequence[str]) -> str:
     """Moves the carry flag from and to a predicate, within the one piece of inline PTX."""
     lines = [".reg .b32 flag;"]
-    subtracts = i.mnemonic.startswith("sub")
     if "carry" in i.inputs:
         *inputs, carry = inputs
         lines.append(f"selp.b32 flag, 1, 0, {carry};")
-        lines.append("sub.cc.u32 flag, 0, flag;" if subtracts else "add.cc.u32 flag, flag, -1;")
+        lines.append("add.cc.u32 flag, flag, -1;")
     lines.append(f"{i} {', '.join((outputs[0], *inputs))};")
     if "carry" in i.outputs:
-        lines.append(f"{'subc' if subtracts else 'addc'}.u32 flag, 0, 0;")
+        lines.append("addc.u32 flag, 0, 0;")
         lines.append(f"setp.ne.b32 {outputs[1]}, flag, 0;")
     return "{ " + " ".join(lines) + " }"
 

@@ -26,6 +26,7 @@ from ..frontend.reader import read_source
 from ..frontend.source import Source
 from ..lowering.abi import Layout
 from ..lowering.registry import PASSES
+from ..transforms.builtins import LowerBuiltins
 from ..transforms.constructors import LowerCtorDtor, listed_functions
 from ..transforms.memrefs import lower_memref_globals
 from ..transforms.registry import parse_pipeline
@@ -90,7 +91,9 @@ class Compilation:
         for each in self._passes:
             each.apply(context, module)
             verify(module)
+        # These may add variables, which belong to the program and not to one kernel's code.
         lower_memref_globals(module)
+        LowerBuiltins().apply(context, module)
         LowerCtorDtor(emit_kernels=False).apply(context, module)
         for kind, name in (("init", CONSTRUCT), ("fini", DESTRUCT)):
             _add_caller(module, name, listed_functions(module, kind))

@@ -1,6 +1,5 @@
 import pytest
 from hypothesis import HealthCheck, settings
-
 from support import HAS_CUDA_EXTRA, has_gpu
 
 settings.register_profile(

@@ -29,7 +29,13 @@ def width(name):
         return 1
     if name.endswith("x2"):
         return 2 * width(name[:-2])
-    return 32 if name in ("tf32", "#") else 1 + sum(FORMATS[name]) if name in FORMATS else int(name[1:])
+    return (
+        32
+        if name in ("tf32", "#")
+        else 1 + sum(FORMATS[name])
+        if name in FORMATS
+        else int(name[1:])
+    )
 
 
 def is_float(name):
@@ -51,7 +57,11 @@ def clamp(value, name):
 def decode(bits, name, ftz=False):
     """A Python float, which holds every value of these formats exactly."""
     e, m = FORMATS[name]
-    sign, exponent, fraction = -1 if bits >> e + m & 1 else 1, bits >> m & (1 << e) - 1, bits % (1 << m)
+    sign, exponent, fraction = (
+        -1 if bits >> e + m & 1 else 1,
+        bits >> m & (1 << e) - 1,
+        bits % (1 << m),
+    )
     if exponent == (1 << e) - 1 and (name != "e4m3" or fraction == 7):
         return math.nan if fraction else sign * math.inf
     if exponent == 0:
@@ -115,8 +125,16 @@ def _product(left, right):
 
 def _quotient(left, right):
     if right == 0:
-        return math.nan if left == 0 or left != left else math.copysign(math.inf, left) * math.copysign(1, right)
-    return Fraction(left) / Fraction(right) if left and math.isfinite(left) and math.isfinite(right) else left / right
+        return (
+            math.nan
+            if left == 0 or left != left
+            else math.copysign(math.inf, left) * math.copysign(1, right)
+        )
+    return (
+        Fraction(left) / Fraction(right)
+        if left and math.isfinite(left) and math.isfinite(right)
+        else left / right
+    )
 
 
 def _root(value):
@@ -168,7 +186,9 @@ def _extremum(name, flags, kind, x, bits):
     numbers = [abs(value) if "abs" in flags else value for value in x if value == value]
     if len(numbers) < (2 if "NaN" in flags else 1):
         return encode(math.nan, kind)
-    best = (min if name == "min" else max)(numbers, key=lambda value: (value, math.copysign(1, value)))
+    best = (min if name == "min" else max)(
+        numbers, key=lambda value: (value, math.copysign(1, value))
+    )
     sign = (bits[0] ^ bits[1]) & 1 << width(kind) - 1 if "xorsign" in flags else 0
     return encode(best, kind) | sign
 
@@ -191,13 +211,17 @@ def _compare(flags, kind, left, right):
         return test == "nan" or test.endswith("u")
     if test in ("num", "nan"):
         return test == "num"
-    return getattr(operator, {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}.get(test, test[:2]))(left, right)
+    return getattr(operator, {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}.get(test, test[:2]))(
+        left, right
+    )
 
 
 def _boolean(flags, value, others):
     if not others:
         return int(value)
-    return (operator.and_ if "and" in flags else operator.or_ if "or" in flags else operator.xor)(int(value), others[0])
+    return (operator.and_ if "and" in flags else operator.or_ if "or" in flags else operator.xor)(
+        int(value), others[0]
+    )
 
 
 def _convert(flags, to, source, x):
@@ -211,7 +235,9 @@ def _convert(flags, to, source, x):
 
 def _convert_one(flags, to, source, bits):
     mode, ftz = _mode(flags), "ftz" in flags
-    value = decode(bits, source, ftz and source == "f32") if is_float(source) else integer(bits, source)
+    value = (
+        decode(bits, source, ftz and source == "f32") if is_float(source) else integer(bits, source)
+    )
     if any(flag in ROUNDINGS[5:] for flag in flags) and math.isfinite(value):
         value = math.copysign(to_integral(value, mode), value)
     if is_float(to):
@@ -220,7 +246,9 @@ def _convert_one(flags, to, source, bits):
             return UNDEFINED if to == "tf32" else ANY_NAN
         if value != value and (source, to) in (("bf16", "bf16"), ("f16", "f16")):
             return ANY_NAN
-        return encode(value, to, mode, ftz and to == "f32", "satfinite" in flags) << 13 * (to == "tf32")
+        return encode(value, to, mode, ftz and to == "f32", "satfinite" in flags) << 13 * (
+            to == "tf32"
+        )
     if value != value:
         return 1 << width(to) - 1 if source == "f64" or width(to) == 64 else 0
     return int(clamp(value, to)) if is_float(source) or "sat" in flags else value
@@ -267,10 +295,11 @@ def _integer_result(name, flags, types, x):
         a, b = integer(a, kind, 24), integer(b, kind, 24)
     part = a * b >> (16 if "24" in name else size) if "hi" in flags else a * b
     if name in ("add", "sub", "addc", "subc", "mad", "madc") and ("cc" in flags or name[-1] == "c"):
-        carry = x[-1] if name[-1] == "c" else 0
+        # Around a subtraction, the flag is the opposite of a borrow.
+        carry = x[-1] ^ (name[0] == "s") if name[-1] == "c" else 0
         left, right = (part % (1 << size), x[2]) if name[0] == "m" else x[:2]
         total = left - right - carry if name[0] == "s" else left + right + carry
-        return [total, int(not 0 <= total < 1 << size)]
+        return [total, int(total >= (0 if name[0] == "s" else 1 << size))]
     pos, length = raw[1] & 255, raw[2] & 255
     sign = _bit(raw[0], min(pos + length - 1, size - 1)) if is_signed and length else 0
     amounts = [value if "clamp" in flags else value & 31 for value in raw[:3]]
@@ -295,20 +324,48 @@ def _integer_result(name, flags, types, x):
         "cnot": lambda: int(a == 0),
         "shl": lambda: a << min(x[1], size),
         "shr": lambda: a >> min(x[1], size),
-        "shf": lambda: (b << 32 | a) << min(amounts[2], 32) >> 32 if "l" in flags else (b << 32 | a) >> min(amounts[2], 32),
+        "shf": lambda: (
+            (b << 32 | a) << min(amounts[2], 32) >> 32
+            if "l" in flags
+            else (b << 32 | a) >> min(amounts[2], 32)
+        ),
         "popc": lambda: bin(a).count("1"),
         "clz": lambda: size - a.bit_length(),
         "brev": lambda: int(f"{a:0{size}b}"[::-1], 2),
-        "bfind": lambda: -1 if a in (0, -1) else size - max(a, ~a).bit_length() if flags else max(a, ~a).bit_length() - 1,
+        "bfind": lambda: (
+            -1
+            if a in (0, -1)
+            else size - max(a, ~a).bit_length()
+            if flags
+            else max(a, ~a).bit_length() - 1
+        ),
         "fns": lambda: _nth_bit(a, b, integer(c, "s32")),
-        "bfe": lambda: _from_bits(_bit(x[0], pos + i) if i < length and pos + i < size else sign for i in range(size)),
-        "bfi": lambda: _from_bits(_bit(a, i - length) if 0 <= i - length < x[3] & 255 else _bit(b, i) for i in range(size)),
+        "bfe": lambda: _from_bits(
+            _bit(x[0], pos + i) if i < length and pos + i < size else sign for i in range(size)
+        ),
+        "bfi": lambda: _from_bits(
+            _bit(a, i - length) if 0 <= i - length < x[3] & 255 else _bit(b, i) for i in range(size)
+        ),
         "bmsk": lambda: _from_bits(amounts[0] <= i < amounts[0] + amounts[1] for i in range(32)),
         "szext": lambda: integer(a, kind, min(amounts[1], 32)) if amounts[1] else 0,
         "prmt": lambda: _permute(flags, a, b, c),
-        "lop3": lambda: _from_bits(_bit(x[3], 4 * _bit(a, i) + 2 * _bit(b, i) + _bit(c, i)) for i in range(32)),
-        "dp4a": lambda: c + sum(integer(a >> 8 * i, kind, 8) * integer(b >> 8 * i, types[-1], 8) for i in range(4)),
-        "dp2a": lambda: c + sum(integer(a >> 16 * i, kind, 16) * integer(b >> 8 * (i + 2 * ("hi" in flags)), types[-1], 8) for i in range(2)),
+        "lop3": lambda: _from_bits(
+            _bit(x[3], 4 * _bit(a, i) + 2 * _bit(b, i) + _bit(c, i)) for i in range(32)
+        ),
+        "dp4a": lambda: (
+            c
+            + sum(
+                integer(a >> 8 * i, kind, 8) * integer(b >> 8 * i, types[-1], 8) for i in range(4)
+            )
+        ),
+        "dp2a": lambda: (
+            c
+            + sum(
+                integer(a >> 16 * i, kind, 16)
+                * integer(b >> 8 * (i + 2 * ("hi" in flags)), types[-1], 8)
+                for i in range(2)
+            )
+        ),
     }[name]()
     if name == "lop3" and flags:
         return [value, _boolean(flags, value != 0, x[4:])]

@@ -264,11 +264,17 @@ class _Writer:
         return self.op(f"arith.cmpi {name}, {left}, {right} : i32")
 
     def edge(self, label, values):
-        return f"{label}({', '.join(values)} : {', '.join(['i32'] * len(values))})" if values else label
+        return (
+            f"{label}({', '.join(values)} : {', '.join(['i32'] * len(values))})"
+            if values
+            else label
+        )
 
     def block(self, label, count):
         values = [self.fresh("%") for _ in range(count)]
-        self.lines.append(f"{label}({', '.join(f'{v}: i32' for v in values)}):" if values else f"{label}:")
+        self.lines.append(
+            f"{label}({', '.join(f'{v}: i32' for v in values)}):" if values else f"{label}:"
+        )
         return values
 
     def trace(self, value):
@@ -298,14 +304,18 @@ class _Writer:
             f"func.func private @f{index}(%out: memref<?xi32>, %a: i32, %b: i32) -> i32 {{",
             "%slot = kernel.global_id x",
         ]
-        v = self.graph(graph, [self.constant(5), "%a", "%b", "%a", self.constant(2), self.constant(3)])
+        v = self.graph(
+            graph, [self.constant(5), "%a", "%b", "%a", self.constant(2), self.constant(3)]
+        )
         result = self.binary("xori", self.binary("xori", v[3], v[4]), v[5])
         return "\n".join([*self.lines, f"func.return {result} : i32", "}"])
 
     def graph(self, graph, v):
         labels = [self.fresh("^") for _ in range(len(graph.blocks) + 1)]
         self.lines.append(f"cf.br {self.edge(labels[0], v)}")
-        for label, (statements, (burns, (kind, targets, *rest))) in zip(labels, graph.blocks, strict=False):
+        for label, (statements, (burns, (kind, targets, *rest))) in zip(
+            labels, graph.blocks, strict=False
+        ):
             v = self.block(label, VARIABLES)
             for statement in statements:
                 self.statement(v, *statement)
@@ -318,10 +328,14 @@ class _Writer:
             if kind == "jump":
                 self.lines.append(f"cf.br {ways[0]}")
             elif kind == "fork":
-                self.lines.append(f"cf.cond_br {self.test(rest[0], v[rest[1]], v[rest[2]])}, {', '.join(ways)}")
+                self.lines.append(
+                    f"cf.cond_br {self.test(rest[0], v[rest[1]], v[rest[2]])}, {', '.join(ways)}"
+                )
             else:
                 cases = ", ".join(f"{number}: {way}" for number, way in enumerate(ways[:-1]))
-                self.lines.append(f"cf.switch {self.binary('andi', v[rest[0]], 3)} : i32, [default: {ways[-1]}, {cases}]")
+                self.lines.append(
+                    f"cf.switch {self.binary('andi', v[rest[0]], 3)} : i32, [default: {ways[-1]}, {cases}]"
+                )
         return self.block(labels[-1], VARIABLES)
 
     def statement(self, v, kind, *a):
@@ -342,7 +356,9 @@ class _Writer:
         elif kind == "exchange":
             self.lines += [f"memref.store {v[a[1]]}, %shared[%own] : {tile}", "kernel.barrier"]
             other = self.binary("remui", self.binary("addi", "%thread", a[2]), THREADS)
-            v[a[0]] = self.op(f"memref.load %shared[{self.op(f'arith.index_cast {other} : i32 to index')}] : {tile}")
+            v[a[0]] = self.op(
+                f"memref.load %shared[{self.op(f'arith.index_cast {other} : i32 to index')}] : {tile}"
+            )
             self.lines.append("kernel.barrier")
         elif kind == "detour":
             v[UNIFORM:] = self.graph(a[0], [self.constant(6), *v[1:]])[UNIFORM:]
@@ -364,11 +380,16 @@ class _Writer:
         if tests_first:
             self.lines.append(f"cf.cond_br {self.test(test, i, end)}, {body}, {done}")
             self.block(body, 0)
-        following = [self.binary("addi", i, step), self.binary("addi", self.binary("muli", total, 3), i)]
+        following = [
+            self.binary("addi", i, step),
+            self.binary("addi", self.binary("muli", total, 3), i),
+        ]
         if tests_first:
             self.lines.append(f"cf.br {self.edge(head, following)}")
         else:
             i, total = following
-            self.lines.append(f"cf.cond_br {self.test(test, i, end)}, {self.edge(head, following)}, {done}")
+            self.lines.append(
+                f"cf.cond_br {self.test(test, i, end)}, {self.edge(head, following)}, {done}"
+            )
         self.block(done, 0)
         v[target] = self.binary("xori", total, i) if start == 1 else total

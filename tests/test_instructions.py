@@ -8,11 +8,11 @@ import math
 import os
 import random
 
+import isa_reference as reference
 import numpy as np
 import pytest
-
-import isa_reference as reference
 from support import PTX_HEADER
+
 from xptx.dialects import isa
 from xptx.frontend import read
 from xptx.lowering import to_ptx
@@ -38,13 +38,18 @@ def is_legal(mnemonic, flags, types):
         return False
     if "sat" in flags and not any(map(reference.is_float, types)):
         to, source = types
-        return any(reference.clamp(x, to) != x for x in (reference.clamp(s * 2**70, source) for s in (1, -1)))
+        return any(
+            reference.clamp(x, to) != x
+            for x in (reference.clamp(s * 2**70, source) for s in (1, -1))
+        )
     return not ("sat" in flags and "bf16" in types)
 
 
 def forms(row):
     types = itertools.product(*(slot.split("|") for slot in row.types.split()))
-    groups = [group.rstrip("?").split("|") + [None] * group.endswith("?") for group in row.options.split()]
+    groups = [
+        group.rstrip("?").split("|") + [None] * group.endswith("?") for group in row.options.split()
+    ]
     every = [
         (row.mnemonic, tuple(filter(None, flags)), chosen)
         for chosen, flags in itertools.product(types, itertools.product(*groups))
@@ -80,8 +85,7 @@ def block(form, number):
         if slot == "#":
             sources.append(str(TABLE))
         elif slot == "carry":
-            subtract = "sub.cc.u32 %t, 0, %t;" if form[0] == "subc" else "add.cc.u32 %t, %t, -1;"
-            lines += [f"ld.global.u32 %t, {address};", subtract]
+            lines += [f"ld.global.u32 %t, {address};", "add.cc.u32 %t, %t, -1;"]
         elif (bits := register(slot, name)) == 1:
             lines += [f"ld.global.u32 %t, {address};", f"setp.ne.u32 {name}, %t, 0;"]
             sources.append(name)
@@ -94,11 +98,15 @@ def block(form, number):
     for index, slot in enumerate(outputs):
         address = f"[%at+{base + 8 * (6 + index)}]"
         if slot == "carry":
-            lines += [f"{'subc' if form[0][0] == 's' else 'addc'}.u32 %t, 0, 0;", "and.b32 %t, %t, 1;"]
+            lines.append("addc.u32 %t, 0, 0;")
         elif slot == "pred":
             lines.append(f"selp.u32 %t, 1, 0, o{index};")
         is_flag = slot in ("carry", "pred")
-        lines.append(f"st.global.u32 {address}, %t;" if is_flag else f"st.global.b{sizes[index]} {address}, o{index};")
+        lines.append(
+            f"st.global.u32 {address}, %t;"
+            if is_flag
+            else f"st.global.b{sizes[index]} {address}, o{index};"
+        )
     return "{\n" + "\n".join(lines) + "\n}\n"
 
 
@@ -122,11 +130,18 @@ def value(slot, rng):
     if not reference.is_float(slot):
         power = 1 << rng.randrange(bits)
         choices = [0, 1, -1, 1 << bits - 1, (1 << bits - 1) - 1, power + rng.randint(-1, 1), -power]
-        return rng.choice([*choices, rng.randrange(70), rng.randrange(34), *[rng.getrandbits(bits)] * 3]) % (1 << bits)
+        return rng.choice(
+            [*choices, rng.randrange(70), rng.randrange(34), *[rng.getrandbits(bits)] * 3]
+        ) % (1 << bits)
     e, m = reference.FORMATS[slot]
     bias, top = (1 << e - 1) - 1, (1 << e) - 1
-    near = [bias + offset for offset in (rng.randint(-2, 2), rng.randint(-26, 17), 7, 8, 15, 16, 31, 32, 63, 64)]
-    exponent = rng.choice([0, 0, 1, top - 1, top, rng.randint(0, top), *near[:2] * 3, rng.choice(near)])
+    near = [
+        bias + offset
+        for offset in (rng.randint(-2, 2), rng.randint(-26, 17), 7, 8, 15, 16, 31, 32, 63, 64)
+    ]
+    exponent = rng.choice(
+        [0, 0, 1, top - 1, top, rng.randint(0, top), *near[:2] * 3, rng.choice(near)]
+    )
     tie = (rng.getrandbits(m) | 1) << rng.randrange(m)
     fraction = rng.choice([0, 0, 1, -1, tie, tie, tie + 1, rng.getrandbits(m), rng.getrandbits(m)])
     return rng.randrange(2) << e + m | min(max(exponent, 0), top) << m | fraction % (1 << m)
@@ -142,7 +157,9 @@ def agrees(got, wanted, slot):
         elif isinstance(lane, reference.Near):
             # Within what the ISA documents for the approximations.
             tolerance = 2.0 ** (2 - reference.FORMATS[kind][1])
-            is_right = math.isclose(reference.decode(part, kind), lane, rel_tol=tolerance, abs_tol=2e-45)
+            is_right = math.isclose(
+                reference.decode(part, kind), lane, rel_tol=tolerance, abs_tol=2e-45
+            )
         else:
             is_right = lane == reference.UNDEFINED or part == lane % (1 << bits)
         if not is_right:
@@ -162,9 +179,13 @@ def check(source, chosen, inputs=None, cases=CASES):
         outputs, operands = slots(form)
         for row in words[:, number].tolist():
             x = row[: len(operands)]
-            for got, wanted, slot in zip(row[6:], reference.results(*form, x), outputs, strict=False):
+            for got, wanted, slot in zip(
+                row[6:], reference.results(*form, x), outputs, strict=False
+            ):
                 if not agrees(got, wanted, slot):
-                    wrong.setdefault(opcode(form), f"{[hex(v) for v in x]} gave {got:#x}, not {wanted}")
+                    wrong.setdefault(
+                        opcode(form), f"{[hex(v) for v in x]} gave {got:#x}, not {wanted}"
+                    )
     assert not wrong
 
 

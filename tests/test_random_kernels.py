@@ -10,9 +10,9 @@ from collections import Counter
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from random_kernels import BLOCKS, THREADS, evaluate, generate, to_text
 from support import ops_named, transformed
+
 from xptx.analysis import Uniformity
 from xptx.frontend import read
 from xptx.lowering import to_ptx
@@ -37,7 +37,9 @@ seeds = st.integers(0, 2**64).map(random.Random)
 
 def check(rng, pipeline, through_ptx=False):
     program = generate(rng)
-    inputs = np.array([rng.choice([0, 1, 5, rng.getrandbits(32)]) for _ in range(BLOCKS * THREADS)], "u4")
+    inputs = np.array(
+        [rng.choice([0, 1, 5, rng.getrandbits(32)]) for _ in range(BLOCKS * THREADS)], "u4"
+    )
     expected = evaluate(program, SEED, inputs.tolist())
     module = transformed(to_text(program), ",".join(pipeline))
     out = np.zeros_like(inputs)
@@ -51,7 +53,9 @@ def check(rng, pipeline, through_ptx=False):
 
 
 @settings(max_examples=EXAMPLES)
-@given(seeds, st.sampled_from(["", *PASSES, "kernel-fission,kernel-simplify", "convert-kernel-to-ptx"]))
+@given(
+    seeds, st.sampled_from(["", *PASSES, "kernel-fission,kernel-simplify", "convert-kernel-to-ptx"])
+)
 def test_each_pass(rng, name):
     check(rng, [name])
 

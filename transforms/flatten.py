@@ -33,8 +33,9 @@ def flatten(function: kernel.Function) -> bool:
         # From the end, so that no op moves twice.
         for op in [op for op in reversed(block.ops) if op.regions or has(op, kernel.NoReturn)]:
             if op.regions:
-                pending += [inner for region in op.regions for inner in region.blocks]
+                following = block.next_block
                 _dissolve(op, block)
+                pending += _between(block, following)[:-1]
                 changed = True
             else:
                 changed |= _end_block(op, block, isinstance(function, kernel.FuncOp))
@@ -47,6 +48,13 @@ def erase_unreachable_blocks(region: Region) -> bool:
     for block in dead:
         region.detach_block(block).drop_all_references()
     return bool(dead)
+
+
+def _between(first: Block, end: Block | None) -> list[Block]:
+    blocks: list[Block] = []
+    while (following := (blocks or [first])[-1].next_block) is not end and following is not None:
+        blocks.append(following)
+    return blocks
 
 
 def _end_block(op: Operation, block: Block, in_entry: bool) -> bool:

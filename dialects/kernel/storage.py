@@ -60,7 +60,7 @@ class GlobalOp(IRDLOperation):
     What the initial value leaves out is zero. Shared memory has no initial value; with the size
     `?` it is the launch's dynamic shared memory, which all such variables share.
 
-        kernel.global constant @primes : memref<4xi32> = [2, 3, 5, 7]
+        kernel.global constant @primes : memref<4xi32> = array<i32: 2, 3, 5, 7>
     """
 
     name = "kernel.global"

@@ -35,10 +35,14 @@ def _saturated_sum(left: Term, right: Term, subtract: bool = False) -> Term:
 
 
 def _with_carry(left: Term, right: Term, carry: Sequence[Term], subtract: bool) -> list[Term]:
+    """A difference is `left + ~right + 1`, so its flag is set when it does *not* borrow.
+
+    The ISA's text says the opposite, which comes to the same within a chain of subtractions.
+    NVIDIA's own 128-bit division reads the flag of `subc.cc` with `addc`, and needs it this way.
+    """
     wide = integer(2 * left.width)
-    total = left.resize(wide)
-    for term in (right, *carry):
-        total = total - term.resize(wide) if subtract else total + term.resize(wide)
+    total = left.resize(wide) + (~right if subtract else right).resize(wide)
+    total += carry[0].resize(wide) if carry else int(subtract)
     return [total.resize(left.type), (total >> left.width).resize(i1)]
 
 
