@@ -1,0 +1,25 @@
+# Each target makes its own virtual environment, and needs neither a GPU nor a system CUDA.
+PYTHON ?= python3
+DEMO := .venv/demo
+TEST := .venv/test
+
+.PHONY: demo test wheel
+
+demo: $(DEMO)/installed
+	$(DEMO)/bin/python examples/demo.py
+
+test: $(TEST)/installed
+	$(TEST)/bin/ruff check .
+	$(TEST)/bin/ruff format --check .
+	$(TEST)/bin/basedpyright --pythonpath $(TEST)/bin/python
+	$(TEST)/bin/pytest -q -n auto --dist loadfile
+
+wheel: $(DEMO)/installed
+	$(DEMO)/bin/pip wheel --quiet --no-deps --wheel-dir dist .
+
+$(DEMO)/installed: EXTRAS := cuda
+$(TEST)/installed: EXTRAS := cuda,test
+.venv/%/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
+	touch $@

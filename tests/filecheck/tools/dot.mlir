@@ -1,0 +1,12 @@
+// RUN: xptx-opt %s -t dot | filecheck %s
+// CHECK:     subgraph cluster_f0 { label="a\"b";
+// CHECK-DAG: divergent branch
+// CHECK-DAG: label="loop"
+// CHECK-DAG: kernel.barrier
+kernel.func @"a\"b"(%n: index) {
+  %t = kernel.thread_id x
+  %idle = arith.cmpi uge, %t, %n : index
+  scf.if %idle { kernel.exit }
+  scf.for %i = %n to %n step %n { kernel.barrier }
+  kernel.return
+}
