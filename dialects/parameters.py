@@ -82,7 +82,8 @@ class Parameter:
             return int(number.item())
         if number.nbytes != self.size or letter not in "iufcVb":
             raise ValueError(
-                f"{self} has {self.size} bytes, but the {number.dtype.name} given has {number.nbytes}"
+                f"{self} has {self.size} bytes, "
+                f"but the {number.dtype.name} given has {number.nbytes}"
             )
         wrong = {"integer": "fc", "pointer": "fc", "float": "iu", "bfloat": "f"}.get(self.kind, "")
         if letter in wrong:

@@ -113,7 +113,7 @@ _Root = TypeVar("_Root", bound=Operation)
 
 
 def rewrite_within(root: _Root, rewriter: PatternRewriter, edit: Callable[[_Root], bool]) -> None:
-    """Runs a whole-function algorithm from a pattern, and tells the driver what became of the ops."""
+    """Runs a whole-function algorithm from a pattern, and tells the driver what it changed."""
     old = set(walk(root))
     if not edit(root):
         return

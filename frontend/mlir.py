@@ -30,6 +30,14 @@ class _StampingParser(Parser):
                 self._parser_state.current_token = Token(MLIRTokenKind.STRING_LIT, token.span)
         return consumed
 
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        """Points at the name. xDSL points at the token after it, which may be on a later line."""
+        try:
+            return super()._get_op_by_name(name)
+        except ParseError:
+            at = self._source.text.rfind(name, 0, self.pos)
+            raise self._source.error(max(at, 0), f"there is no op '{name}'") from None
+
     def parse_operation(self) -> Operation:
         start = self.pos
         try:

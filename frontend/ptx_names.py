@@ -50,7 +50,7 @@ class FileScope:
 
     def _declare(self, new: Symbol) -> None:
         old = self._declared.get(new.name)
-        if old is not None and (type(old) is not type(new) or _defines(old) and _defines(new)):
+        if old is not None and (type(old) is not type(new) or (_defines(old) and _defines(new))):
             raise self.source.error(new.at, f"'{new.name}' is defined twice")
         if old is None or _defines(new):
             self._declared.pop(new.name, None)

@@ -288,7 +288,8 @@ class _Parser(Tokens):
             return declaration if isinstance(declaration, Label) else None
         while self.token[:1] == "." and self.token[1:2].isalpha():
             word += self.take()
-        operands = [] if self.token == ";" else self._separated(self._operand)
+        operand = self._call_operand if word.partition(".")[0] == "call" else self._operand
+        operands = [] if self.token == ";" else self._separated(operand)
         self.expect(";")
         return Instruction(word, at, operands, guard, scope, line)
 
@@ -310,15 +311,9 @@ class _Parser(Tokens):
         if is_name(token) and token != "WARP_SZ":
             name = self._symbol()
             return Group("|", (name, self._name())) if self.accept("|") else name
-        if token in ("{", "[") or (token == "(" and self._starts_list()):
-            self.take()
-            self.descend()
-            items = [] if self.token == _CLOSERS[token] else self._separated(self._operand)
-            self.expect(_CLOSERS[token])
-            self.ascend()
-            if token == "{" and self.accept("|"):
-                return Group("|", (Group(token, tuple(items)), self._name()))
-            return Group(token, tuple(items))
+        if token in ("{", "["):
+            group = self._group()
+            return Group("|", (group, self._name())) if token == "{" and self.accept("|") else group
         if token == "!" and re.compile(r"!\s*[%$_A-Za-z]").match(self.source.text, self.at):
             self.take()
             return self._name()._replace(negated=True)
@@ -327,10 +322,17 @@ class _Parser(Tokens):
             return self._masked(number.value, at)
         return number
 
-    def _starts_list(self) -> bool:
-        """Whether this parenthesis opens a call's list, not a constant expression."""
-        ahead = re.compile(r"\(\s*(?!WARP_SZ)(?://|/\*|[%$_A-Za-z)]|-?\w+\s*(?:,|\)\s*;))")
-        return ahead.match(self.source.text, self.at) is not None
+    def _call_operand(self) -> Operand:
+        """Here a parenthesis opens a list, not a constant expression."""
+        return self._group() if self.token == "(" else self._operand()
+
+    def _group(self) -> Group:
+        opener = self.take()
+        self.descend()
+        items = [] if self.token == _CLOSERS[opener] else self._separated(self._operand)
+        self.expect(_CLOSERS[opener])
+        self.ascend()
+        return Group(opener, tuple(items))
 
     def _symbol(self) -> Name:
         name = self._name()

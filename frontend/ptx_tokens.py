@@ -61,7 +61,7 @@ _OF_INTEGERS: dict[str, Callable[[int, int], int]] = {
 
 def is_name(token: str) -> bool:
     return token != "%" and (
-        token[:1].isalpha() and token.isascii() or token[:1] in ("_", "$", "%")
+        (token[:1].isalpha() and token.isascii()) or token[:1] in ("_", "$", "%")
     )
 
 

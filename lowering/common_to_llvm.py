@@ -59,10 +59,11 @@ _SAME = {
     for name, new in (
         pair.split(":")
         for pair in (
-            "addi:add subi:sub muli:mul divui:udiv divsi:sdiv remui:urem remsi:srem andi:and ori:or "
-            "xori:xor shli:shl shrui:lshr shrsi:ashr addf:fadd subf:fsub mulf:fmul divf:fdiv "
-            "negf:fneg cmpi:icmp cmpf:fcmp select:select extsi:sext extui:zext trunci:trunc "
-            "extf:fpext truncf:fptrunc sitofp:sitofp uitofp:uitofp fptosi:fptosi fptoui:fptoui"
+            "addi:add subi:sub muli:mul divui:udiv divsi:sdiv remui:urem remsi:srem andi:and "
+            "ori:or xori:xor shli:shl shrui:lshr shrsi:ashr addf:fadd subf:fsub mulf:fmul "
+            "divf:fdiv negf:fneg cmpi:icmp cmpf:fcmp select:select extsi:sext extui:zext "
+            "trunci:trunc extf:fpext truncf:fptrunc sitofp:sitofp uitofp:uitofp fptosi:fptosi "
+            "fptoui:fptoui"
         ).split()
     )
 }

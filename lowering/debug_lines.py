@@ -35,7 +35,8 @@ class Metadata:
         signature = self.node("!DISubroutineType(types: !{})")
         return self.node(
             f"distinct !DISubprogram(name: {quoted(name)}, file: {file}, line: {found[0].line}, "
-            f"type: {signature}, spFlags: DISPFlagDefinition | DISPFlagOptimized, unit: {self._unit})"
+            f"type: {signature}, spFlags: DISPFlagDefinition | DISPFlagOptimized, "
+            f"unit: {self._unit})"
         )
 
     def line(self, op: Operation, subprogram: str) -> str:

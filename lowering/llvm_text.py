@@ -17,7 +17,10 @@ from .debug_lines import Metadata
 from .llvm_syntax import constant_text, global_name, quoted, type_text
 
 _BINARY = "add sub mul udiv sdiv urem srem and or xor shl lshr ashr fadd fsub fmul fdiv frem"
-_CASTS = "trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp bitcast addrspacecast inttoptr ptrtoint"
+_CASTS = (
+    "trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp "
+    "bitcast addrspacecast inttoptr ptrtoint"
+)
 _LISTED = "select fneg insertelement extractelement"
 _PLAIN_CONSTANTS = {
     "llvm.mlir.zero": "zeroinitializer",
@@ -155,11 +158,13 @@ class _FunctionPrinter:
             parameters[argument.index] += f" {self.name(argument)}"
         convention = "ptx_kernel " if "nvvm.kernel" in op.attributes else ""
         head = f"{convention}{type_text(signature.output)} {global_name(op.sym_name.data)}"
+        # xDSL's parser files these properties under the attributes.
+        passthrough = cast(Iterable[Attribute], op.get_attr_or_prop("passthrough") or ())
         words = [
             f"{head}({', '.join(parameters)})",
-            *map(_function_attribute, op.passthrough or ()),
+            *map(_function_attribute, passthrough),
         ]
-        words += ["noinline"] * bool(op.no_inline)
+        words += ["noinline"] * (op.get_attr_or_prop("no_inline") is not None)
         if entry is None:
             return [f"declare {' '.join(words)}"]
         scope = self._metadata.subprogram(op, op.sym_name.data) if lines else None
@@ -279,7 +284,8 @@ class _FunctionPrinter:
     @_spells("atomicrmw")
     def _atomic(self, op: Operation) -> str:
         operation = _ATOMIC_OPERATIONS.get(_number(op, "bin_op"))
-        return f"atomicrmw {operation} {self.listed(op.operands)} {_ORDERINGS.get(_number(op, 'ordering'))}"
+        ordering = _ORDERINGS.get(_number(op, "ordering"))
+        return f"atomicrmw {operation} {self.listed(op.operands)} {ordering}"
 
     @_spells("cmpxchg")
     def _compare_exchange(self, op: Operation) -> str:

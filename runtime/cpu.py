@@ -146,7 +146,8 @@ class CpuDevice:
         for parameter, argument in zip(launch.signature.parameters, launch.arguments, strict=True):
             if isinstance(argument, Array) and argument.on_device:
                 raise LaunchError(
-                    f"{launch.signature.name}: the array for {parameter} is on a GPU; load with device='cuda'"
+                    f"{launch.signature.name}: the array for {parameter} is on a GPU; "
+                    "load with device='cuda'"
                 )
         code = self._code.get(variant) or self._build(variant, launch)
         layout, blocks = code.layout, prod(launch.grid)

@@ -98,7 +98,8 @@ class CudaDevice:
             ):
                 raise LaunchError(
                     f"the variable '{variable.name}' holds an address within its module, so on a "
-                    "GPU this program cannot change to other bound values or a new template instance"
+                    "GPU this program cannot change to other bound values or a new template "
+                    "instance"
                 )
         for variable, data in moved.items():
             if variable.name in new.description.variables:

@@ -16,6 +16,11 @@ STATUS = real.CUresult
 OK = STATUS.CUDA_SUCCESS
 
 
+def hidden(text):
+    """A driver runs no constructors, so the CPU runtime must not recognise them."""
+    return text.decode().replace("_array_object_", "_array_hidden_")
+
+
 class FakeDriver:
     CUdevice_attribute = real.CUdevice_attribute
     CUfunction_attribute = real.CUfunction_attribute
@@ -71,7 +76,7 @@ class FakeDriver:
 
     def _cuModuleLoadDataEx(self, image, count, keys, values):
         self.modules.append(image.decode())
-        return (load(image.decode()),)
+        return (load(hidden(image)),)
 
     def _cuModuleUnload(self, module):
         return OK
@@ -80,7 +85,7 @@ class FakeDriver:
         return (module[name.decode()],)
 
     def _cuModuleGetGlobal(self, module, name):
-        variable = module.globals[name.decode()]
+        variable = module.globals[hidden(name)]
         self.variables[variable.ctypes.data] = variable
         return variable.ctypes.data, variable.nbytes
 

@@ -49,11 +49,12 @@ def made_by_llvm(constructors, destructors, file="a.cu"):
         items = ", ".join(
             f"{{i32, ptr, ptr}} {{i32 {p}, ptr @{NAMES[d]}, ptr null}}" for d, p in entries
         )
-        return f"@llvm.global_{name} = appending global [{len(entries)} x {{i32, ptr, ptr}}] [{items}]\n"
+        of = f"[{len(entries)} x {{i32, ptr, ptr}}]"
+        return f"@llvm.global_{name} = appending global {of} [{items}]\n"
 
-    def function(head, digit):
+    def function(head, digit):  # Volatile, or LLVM would run the constructors as it compiles.
         return f"""define {head}() {{
-          %old = load i32, ptr addrspace(1) @log
+          %old = load volatile i32, ptr addrspace(1) @log
           %shifted = mul i32 %old, 10
           %new = add i32 %shifted, {digit}
           store i32 %new, ptr addrspace(1) @log

@@ -117,4 +117,6 @@ def test_binding_is_refused_once_a_variable_points_into_its_module(driver):
 
 def test_the_runtime_runs_constructors(driver):
     with load(LOGGING, device="cuda") as program:
-        assert str(program.globals["log"]).endswith("2313")
+        assert program.globals["log"] == 2313
+        launches = driver.calls.count("cuLaunchKernel")
+    assert driver.calls.count("cuLaunchKernel") > launches, "the destructors did not run"

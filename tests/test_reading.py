@@ -171,3 +171,22 @@ def test_a_damaged_file_gives_a_module_or_a_located_error(sample):
             verify(module)
             outcomes.add("module")
     assert outcomes == {"module", "located"}
+
+
+def test_a_region_without_results_keeps_its_branches_in_text():
+    text = """kernel.func @k(%out: memref<i32>, %c: i1) {
+      scf.execute_region {
+        cf.cond_br %c, ^write, ^end
+      ^write:
+        %seven = arith.constant 7 : i32
+        memref.store %seven, %out[] : memref<i32>
+        cf.br ^end
+      ^end:
+        scf.yield
+      }
+      kernel.return
+    }"""
+    kernel = load(str(read(text)))["k"]
+    for flag in (False, True):
+        kernel.launch(1, 1, out := np.zeros((), "i4"), flag)
+        assert out == 7 * flag

@@ -34,7 +34,7 @@ def _saving(text: str) -> tuple[int, str]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="xptx-run",
-        description="Launches a kernel once. Prints the arrays that it changed, unless told otherwise.",
+        description="Launches a kernel once. By default, prints the arrays that it changed.",
         epilog=f"forms of --arg:\n{FORMS}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -106,7 +106,9 @@ def _run(options: argparse.Namespace) -> None:
 
     for position in options.print or [p for p, old in before.items() if arrays[p].tobytes() != old]:
         threshold = sys.maxsize if options.print else 1000
-        shown = np.array2string(arrays[position], 100, threshold=threshold, floatmode="unique")
+        shown = np.array2string(
+            arrays[position], 100, threshold=threshold, floatmode="unique", suppress_small=True
+        )
         print(f"arg {position}:{chr(10) if chr(10) in shown else ' '}{shown}")
     for position, path in options.save:
         np.save(data := BytesIO(), arrays[position])

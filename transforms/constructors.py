@@ -92,7 +92,7 @@ def _bound(b: Builder, name: str, symbols: Symbols) -> Term:
 
 @dataclass(frozen=True)
 class LowerCtorDtor(ModulePass):
-    """Turns constructors and destructors into objects for a loader, and an init and a fini kernel."""
+    """Turns constructors and destructors into a loader's objects, and init and fini kernels."""
 
     name = "kernel-lower-ctor-dtor"
 

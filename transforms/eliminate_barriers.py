@@ -63,7 +63,7 @@ _ANYTHING = _Access(_Place(Space.GENERIC), True)
 
 @dataclass
 class _Phase:
-    """Each kind of access, with one op that makes it, and the barriers at which the phase may end."""
+    """Each kind of access, with one op that makes it, and the barriers that may end the phase."""
 
     accesses: dict[_Access, Operation] = field(default_factory=dict[_Access, Operation])
     ends: set[Operation] = field(default_factory=set[Operation])

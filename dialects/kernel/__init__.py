@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from ..execute_region import print_terminators
 from ..traits import Barrier, Convergent, NoReturn, Varying
 from .access import AtomicOp, CompareExchangeOp, FenceOp, LoadOp, StoreOp, Update, UpdateAttr
 from .attributes import (
@@ -69,6 +70,8 @@ from .sync import (
     WarpReduceOp,
     WarpSyncOp,
 )
+
+print_terminators()
 
 Kernel = Dialect(
     "kernel",

@@ -1,4 +1,4 @@
-"""Float arithmetic with its modifiers: rounding modes, `.ftz`, `.sat`, `.relu`, `.approx`, pairs."""
+"""Float arithmetic with its modifiers: rounding, `.ftz`, `.sat`, `.relu`, `.approx`, pairs."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps

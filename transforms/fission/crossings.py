@@ -58,7 +58,7 @@ class Common:
 
 
 class _Restorations(Mapping[Block, SSAValue]):
-    """A value's definitions: the original, and one at each resume block, made when first asked for."""
+    """A value's definitions: the original, and one at each resume block, made on demand."""
 
     def __init__(
         self, value: SSAValue, resumes: set[Block], restore: Callable[[Builder], SSAValue]

@@ -173,7 +173,7 @@ class ThreadFunction:
         return Builder(op.parent, op.location), split_before(op)
 
     def _cut(self, op: Operation) -> Builder:
-        """Erases an op that never returns with its terminator, and gives a builder in their place."""
+        """Erases an op that never returns, and its terminator. Gives a builder in their place."""
         assert op.parent is not None and op.next_op is not None
         b = Builder(op.parent, op.location)
         erase(op.next_op)

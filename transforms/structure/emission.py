@@ -315,7 +315,7 @@ class Emission:
         def split(goes_on: SSAValue, *selector: SSAValue) -> None:
             """Ends the first region with the loop's test, and goes on in the second."""
             needed = values.needed()
-            passed = {value: None for value in (*selector, *needed.values())}
+            passed = dict.fromkeys((*selector, *needed.values()))
             body.b.insert(scf.ConditionOp(goes_on, *passed))
             arguments = {v: after.insert_arg(v.type, len(after.args)) for v in passed}
             for variable, value in needed.items():
