@@ -11,6 +11,7 @@ import numpy as np
 from cuda.bindings import driver as real
 
 from xptx.runtime import KernelFault, load
+from xptx.runtime.description import CONSTRUCT, DESTRUCT
 
 STATUS = real.CUresult
 OK = STATUS.CUDA_SUCCESS
@@ -18,7 +19,8 @@ OK = STATUS.CUDA_SUCCESS
 
 def hidden(text):
     """A driver runs no constructors, so the CPU runtime must not recognise them."""
-    return text.decode().replace("_array_object_", "_array_hidden_")
+    text = text.decode().replace("_array_object_", "_array_hidden_")
+    return text.replace(CONSTRUCT, "hidden_init").replace(DESTRUCT, "hidden_fini")
 
 
 class FakeDriver:
@@ -82,7 +84,7 @@ class FakeDriver:
         return OK
 
     def _cuModuleGetFunction(self, module, name):
-        return (module[name.decode()],)
+        return (module[hidden(name)],)
 
     def _cuModuleGetGlobal(self, module, name):
         variable = module.globals[hidden(name)]
