@@ -117,7 +117,8 @@ def _with_nvrtc(source: Source, options: CudaOptions, instances: Sequence[str]) 
     flags = [f"-arch={options.arch.replace('sm_', 'compute_')}", "-std=c++17", "-lineinfo"]
     flags += ["--device-int128", *(f"-D{define}" for define in options.defines)]
     flags += [f"-I{folder}" for folder in folders if folder]
-    program = call("nvrtcCreateProgram", source.text.encode(), os.fsencode(source.name), 0, [], [])
+    text = source.text.replace("\0", " ")  # nvcc takes a NUL for a space; NVRTC, for the end.
+    program = call("nvrtcCreateProgram", text.encode(), os.fsencode(source.name), 0, [], [])
     try:
         for instance in instances:
             call("nvrtcAddNameExpression", program, instance.encode())

@@ -190,3 +190,8 @@ def test_a_region_without_results_keeps_its_branches_in_text():
     for flag in (False, True):
         kernel.launch(1, 1, out := np.zeros((), "i4"), flag)
         assert out == 7 * flag
+
+
+@pytest.mark.cuda_extra
+def test_a_nul_does_not_end_cuda_source():
+    assert list(load("__global__ void a() {}\0\n__global__ void b() {}")) == ["_Z1av", "_Z1bv"]
