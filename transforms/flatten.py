@@ -52,8 +52,10 @@ def erase_unreachable_blocks(region: Region) -> bool:
 
 def _between(first: Block, end: Block | None) -> list[Block]:
     blocks: list[Block] = []
-    while (following := (blocks or [first])[-1].next_block) is not end and following is not None:
-        blocks.append(following)
+    block = first.next_block
+    while block is not None and block is not end:
+        blocks.append(block)
+        block = block.next_block
     return blocks
 
 
