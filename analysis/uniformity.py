@@ -39,15 +39,20 @@ class Uniformity:
 
     An entry's parameters are uniform. A device function's vary, and nothing is known about
     which threads call it: `is_reached_together` speaks of those that do.
+
+    `never_spins` promises that no thread waits for another but at convergent ops. Then nothing
+    else can order a write with the loads of all threads, whatever atomics the entry has.
     """
 
-    def __init__(self, function: kernel.Function):
+    def __init__(self, function: kernel.Function, *, never_spins: bool = False):
         self._is_entry = isinstance(function, kernel.FuncOp)
         self.flow = FlowGraph(function)
         stretches = self.flow.stretches
         self._home = {op: stretch for stretch in stretches for op in stretch.ops}
         self._sources = predecessors(stretches, following)
-        self._memory_is_phased = self._is_entry and not any(map(_orders_threads, self._home))
+        self._memory_is_phased = self._is_entry and (
+            never_spins or not any(map(_orders_threads, self._home))
+        )
         self._varying: set[SSAValue] = set()
         self._divergent: set[Stretch] = set()
         self._pending: list[SSAValue | Stretch] = []
@@ -106,7 +111,7 @@ class Uniformity:
         if isinstance(op, kernel.LoadOp):
             if op.address.type in _UNCHANGING or (op.invariant and op.address.type in _COMMON):
                 return False
-            return not (self._memory_is_phased and self._is_common(op.address))
+            return bool(op.order) or not (self._memory_is_phased and self._is_common(op.address))
         if op.name == "memref.load":
             return not (self._memory_is_phased and self._is_common(op.operands[0]))
         return not (is_pure(op) or isinstance(op, kernel.SharedOp))

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 from xdsl.dialects import cf
 from xdsl.dialects.builtin import (
     I32,
+    BoolAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntegerType,
@@ -17,6 +18,9 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from .kernel.layout import bit_width
 from .location import error_at
+
+LIKELY = "kernel.likely"
+"""On a conditional branch: what its condition nearly always is."""
 
 _JUMPS = ("cf.br", "llvm.br")
 _FORKS = ("cf.cond_br", "llvm.cond_br")
@@ -73,11 +77,15 @@ def jump(target: Block, arguments: Sequence[SSAValue] = ()) -> Operation:
     return cf.BranchOp.create(operands=arguments, successors=(target,))
 
 
-def fork(condition: SSAValue, if_true: Edge, if_false: Edge) -> Operation:
+def fork(
+    condition: SSAValue, if_true: Edge, if_false: Edge, likely: bool | None = None
+) -> Operation:
+    """`likely` is what the condition nearly always is, where that is known."""
     return cf.ConditionalBranchOp.create(
         operands=(condition, *if_true.arguments, *if_false.arguments),
         successors=(if_true.target, if_false.target),
         properties=_segments("cf.cond_br", (if_true, if_false)),
+        attributes={} if likely is None else {LIKELY: BoolAttr.from_bool(likely)},
     )
 
 

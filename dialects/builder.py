@@ -4,7 +4,8 @@
     lane = b[thread] & 31
     own = (lane + 1).ult(32).select(lane + 1, lane)
 
-Integers wrap, `>>` is logical, and a Python number takes the type of the other operand.
+Integers wrap, `>>` is logical, and a Python number takes the type of the other operand. On vectors,
+all of it works lane by lane.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     LocationAttr,
+    VectorType,
     i1,
     i32,
     i64,
@@ -31,7 +33,8 @@ from xdsl.traits import IsTerminator
 from . import kernel
 from .branches import Edge, fork, jump
 from .constants import constant_attribute, defining_op, float_bits
-from .kernel.layout import alignment_of, bit_width, is_float, size_of
+from .kernel.layout import alignment_of, bit_width, element_of, is_float, shaped_like, size_of
+from .vector_arith import ON_VECTORS
 
 _Op = TypeVar("_Op", bound=Operation)
 INDEX = IndexType()
@@ -118,21 +121,31 @@ class Builder:
         properties: Mapping[str, Attribute] | None = None,
     ) -> Term:
         """Inserts an op with one result, by default of its first operand's type."""
+        if result_type is None:
+            result_type = operands[0].type
+        if type(result_type) is VectorType:
+            op_class = ON_VECTORS.get(op_class.name, op_class)
         op = op_class.create(
             operands=[operand.value for operand in operands],
-            result_types=(operands[0].type if result_type is None else result_type,),
+            result_types=(result_type,),
             properties=properties or {},
         )
         return self.add(op)
 
     def constant(self, number: float, of: Attribute = i32) -> Term:
-        return self.bits(float_bits(number, of) if is_float(of) else int(number), of)
+        lane = element_of(of)
+        return self.bits(float_bits(number, lane) if is_float(lane) else int(number), of)
 
     def bits(self, bits: int, of: Attribute) -> Term:
         """The constant of an integer or float type that has these bits."""
+        if type(of) is VectorType and bit_width(element_of(of)) > 64:  # xDSL has no such constant.
+            low, high = (self.bits(half, shaped_like(of, i64)) for half in (bits, bits >> 64))
+            shift = self.bits(64, low.type).resize(of)
+            return low.resize(of) | high.resize(of) << shift
         attribute = constant_attribute(bits, of)
         if attribute is None:
-            return self.make(arith.BitcastOp, [self.bits(bits, integer(bit_width(of)))], of)
+            as_integer = shaped_like(of, integer(bit_width(element_of(of))))
+            return self.make(arith.BitcastOp, [self.bits(bits, as_integer)], of)
         return self.make(arith.ConstantOp, (), of, {"value": attribute})
 
     def call(self, callee: str, arguments: Sequence[Term], *results: Attribute) -> list[Term]:
@@ -156,18 +169,20 @@ class Builder:
     def jump(self, target: Block, *arguments: Term) -> None:
         self.insert(jump(target, [argument.value for argument in arguments]))
 
-    def jump_if(self, condition: Term, target: Block, *arguments: Term) -> None:
+    def jump_if(
+        self, condition: Term, target: Block, *arguments: Term, likely: bool | None = None
+    ) -> None:
         """Branches away if the condition holds, and goes on in a new block if not."""
         otherwise = self.new_block()
         taken = Edge(target, [argument.value for argument in arguments])
-        self.insert(fork(condition.value, taken, Edge(otherwise)))
+        self.insert(fork(condition.value, taken, Edge(otherwise), likely))
         self.block = otherwise
 
     @contextmanager
-    def when(self, condition: Term) -> Generator[None]:
+    def when(self, condition: Term, likely: bool | None = None) -> Generator[None]:
         """Runs the body if the condition holds. The body may end in a terminator."""
         join, body = self.new_block(), self.new_block()
-        self.insert(fork(condition.value, Edge(body), Edge(join)))
+        self.insert(fork(condition.value, Edge(body), Edge(join), likely))
         self.block = body
         yield
         self._close(join)
@@ -232,7 +247,7 @@ def _binary(
     of_integers: type[Operation], of_floats: type[Operation] | None = None
 ) -> Callable[[Term, Operand], Term]:
     def apply(left: Term, right: Operand) -> Term:
-        op_class = of_floats if of_floats and is_float(left.type) else of_integers
+        op_class = of_floats if of_floats and left.is_float else of_integers
         return left.builder.make(op_class, (left, left.like(right)))
 
     return apply
@@ -261,7 +276,12 @@ class Term:
 
     @property
     def width(self) -> int:
-        return bit_width(self.value.type)
+        """Of a vector, that of each lane."""
+        return bit_width(element_of(self.value.type))
+
+    @property
+    def is_float(self) -> bool:
+        return is_float(element_of(self.value.type))
 
     def like(self, other: Operand) -> Term:
         return other if isinstance(other, Term) else self.builder.constant(other, self.type)
@@ -305,17 +325,18 @@ class Term:
         return self ^ -1
 
     def __neg__(self) -> Term:
-        return self.builder.make(arith.NegfOp, (self,)) if is_float(self.type) else 0 - self
+        return self.builder.make(arith.NegfOp, (self,)) if self.is_float else 0 - self
 
     def __abs__(self) -> Term:
-        return self.builder.make(math.AbsFOp if is_float(self.type) else math.AbsIOp, (self,))
+        return self.builder.make(math.AbsFOp if self.is_float else math.AbsIOp, (self,))
 
     def compare(self, test: str, other: Operand) -> Term:
         """`test` is a predicate of `arith.cmpi` or, for floats, of `arith.cmpf`."""
         op_class, tests = (
-            (arith.CmpfOp, _FLOAT_TESTS) if is_float(self.type) else (arith.CmpiOp, _INTEGER_TESTS)
+            (arith.CmpfOp, _FLOAT_TESTS) if self.is_float else (arith.CmpiOp, _INTEGER_TESTS)
         )
-        return self.builder.make(op_class, (self, self.like(other)), i1, {"predicate": tests[test]})
+        operands, result = (self, self.like(other)), shaped_like(self.type, i1)
+        return self.builder.make(op_class, operands, result, {"predicate": tests[test]})
 
     def is_nan(self) -> Term:
         return self.compare("uno", self)
@@ -324,24 +345,24 @@ class Term:
         """Chooses by this condition. `of` is the type where both choices are Python numbers."""
         if not isinstance(if_true, Term):
             if_true = self.builder.constant(
-                if_true, if_false.type if isinstance(if_false, Term) else of
+                if_true, if_false.type if isinstance(if_false, Term) else shaped_like(self.type, of)
             )
         operands = (self, if_true, if_true.like(if_false))
         return self.builder.make(arith.SelectOp, operands, if_true.type)
 
     def resize(self, to: Attribute, signed: bool = False) -> Term:
         """This integer or index, truncated or extended."""
-        if self.type == to:
+        if self.type == (to := shaped_like(self.type, to)):
             return self
         if INDEX in (self.type, to):
             wide = self if self.type == INDEX else self.resize(i64, signed)
             return self.builder.make(arith.IndexCastOp, (wide,), to)
-        if bit_width(to) < self.width:
+        if bit_width(element_of(to)) < self.width:
             return self.builder.make(arith.TruncIOp, (self,), to)
         return self.builder.make(arith.ExtSIOp if signed else arith.ExtUIOp, (self,), to)
 
     def bitcast(self, to: Attribute) -> Term:
-        if self.type == to:
+        if self.type == (to := shaped_like(self.type, to)):
             return self
         source = defining_op(self.value)
         if isinstance(source, arith.BitcastOp) and source.input.type == to:
@@ -349,7 +370,7 @@ class Term:
         return self.builder.make(arith.BitcastOp, (self,), to)
 
     def as_bits(self) -> Term:
-        return self.bitcast(integer(self.width)) if is_float(self.type) else self
+        return self.bitcast(integer(self.width)) if self.is_float else self
 
     def field(self, start: int, bits: int, signed: bool = False) -> Term:
         """`bits` bits of this integer from `start`, extended to its width."""

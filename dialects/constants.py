@@ -1,18 +1,22 @@
 """Constants as bit patterns, so that no NaN and no signed zero is ever changed."""
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import cast
 
 from xdsl.dialects.builtin import (
     AnyFloat,
     BFloat16Type,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
     IntegerType,
 )
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
-from .kernel.layout import bit_width, is_float
+from .kernel.layout import bit_width, element_of, is_float, lanes_of, size_of
 from .parameters import round_to_bits
 
 _CONSTANTS = ("arith.constant", "llvm.mlir.constant")
@@ -58,9 +62,23 @@ def float_value(bits: int, of: Attribute) -> float:
     return cast(AnyFloat, of).unpack(raw, 1)[0]
 
 
+@lru_cache(maxsize=4096)
 def constant_attribute(bits: int, of: Attribute) -> Attribute | None:
     """The attribute with these bits, or None for a NaN, whose bits xDSL would not keep."""
+    if lanes := lanes_of(of):
+        is_nan = constant_attribute(bits, element_of(of)) is None
+        return None if is_nan else dense_attribute([bits] * lanes, of)
     if not is_float(of):
         return IntegerAttr(to_signed(bits, bit_width(of)), cast(IntegerType, of))
     number = float_value(bits, of)
     return None if math.isnan(number) else FloatAttr(number, cast(AnyFloat, of))
+
+
+def dense_attribute(lanes: Sequence[int], of: Attribute) -> Attribute:
+    """The vector constant with these bits in its lanes."""
+    element = element_of(of)
+    size, modulus = size_of(element), 1 << bit_width(element)
+    if modulus == 2:  # xDSL keeps `true` as a byte of all ones.
+        lanes, modulus = [-(bits & 1) for bits in lanes], 256
+    data = b"".join((bits % modulus).to_bytes(size, "little") for bits in lanes)
+    return DenseIntOrFPElementsAttr.new((of, BytesAttr(data)))

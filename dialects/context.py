@@ -27,6 +27,12 @@ def _llvm() -> Dialect:
     return LLVM
 
 
+def _arith() -> Dialect:
+    from .vector_arith import Arith
+
+    return Arith
+
+
 def _func() -> Dialect:
     from .function_values import Func
 
@@ -34,7 +40,7 @@ def _func() -> Dialect:
 
 
 OWN_DIALECTS: Dialects = {"kernel": _kernel, "ptx": _ptx}
-EXTENDED_DIALECTS: Dialects = {"llvm": _llvm, "func": _func}
+EXTENDED_DIALECTS: Dialects = {"arith": _arith, "llvm": _llvm, "func": _func}
 """These take the place of xDSL's, so they cannot be offered to other tools as a plugin."""
 
 

@@ -1,13 +1,15 @@
 """xDSL's llvm dialect, with the ops that it lacks under MLIR's names.
 
-Its load and store are replaced, because their syntax loses `volatile` and the memory order.
+Its load and store are replaced, because their syntax loses `volatile` and the memory order. Its
+`fcmp`, `select` and `getelementptr` are replaced, because they take no vectors.
 """
 
 from abc import ABC
-from typing import ClassVar
+from typing import ClassVar, Self, TypeVar, cast
 
 from xdsl.dialects import cf, llvm
 from xdsl.dialects.builtin import (
+    I32,
     I64,
     DenseArrayBase,
     DenseIntElementsAttr,
@@ -15,15 +17,17 @@ from xdsl.dialects.builtin import (
     IntegerType,
     UnitAttr,
     VectorType,
+    i1,
     i32,
 )
-from xdsl.ir import Dialect, Operation
+from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import (
     AnyAttr,
     AttrSizedOperandSegments,
     IRDLOperation,
     ParsePropInAttrDict,
     VarConstraint,
+    eq,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -34,7 +38,11 @@ from xdsl.irdl import (
     var_operand_def,
     var_successor_def,
 )
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoMemoryEffect
+
+from .kernel.layout import shaped_like
 
 ORDERINGS = {"monotonic": 2, "acquire": 4, "release": 5, "acq_rel": 6, "seq_cst": 7}
 """MLIR's number for each atomic ordering."""
@@ -57,6 +65,21 @@ ATOMIC_OPERATIONS = {
 
 NO_UNROLL = "llvm.no_unroll"
 """On a branch that closes a loop: the loop is not to be unrolled."""
+
+
+_Op = TypeVar("_Op", bound=Operation)
+
+
+def _remade(ours: type[_Op], parsed: Operation, result: Attribute) -> _Op:
+    """Our op in the place of one that xDSL's parser made."""
+    op = ours.create(
+        operands=parsed.operands,
+        result_types=[result],
+        properties=parsed.properties,
+        attributes=parsed.attributes,
+    )
+    parsed.drop_all_references()
+    return op
 
 
 @irdl_op_definition
@@ -96,6 +119,75 @@ class ExtractElementOp(IRDLOperation):
     result = result_def(T)
     traits = traits_def(NoMemoryEffect())
     assembly_format = "$vector `[` $position `:` type($position) `]` attr-dict `:` type($vector)"
+
+
+@irdl_op_definition
+class FreezeOp(IRDLOperation):
+    name = "llvm.freeze"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    value = operand_def(T)
+    result = result_def(T)
+    traits = traits_def(NoMemoryEffect())
+    assembly_format = "$value attr-dict `:` type($value)"
+
+
+@irdl_op_definition
+class SelectOp(IRDLOperation):
+    name = "llvm.select"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    condition = operand_def(eq(i1) | VectorType.constr(i1))
+    if_true = operand_def(T)
+    if_false = operand_def(T)
+    result = result_def(T)
+    fastmathFlags = prop_def(llvm.FastMathAttr, default_value=llvm.FastMathAttr(None))
+    traits = traits_def(NoMemoryEffect())
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = (
+        "$condition `,` $if_true `,` $if_false attr-dict `:` type($condition) `,` type($result)"
+    )
+
+
+@irdl_op_definition
+class FCmpOp(IRDLOperation):
+    name = "llvm.fcmp"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    result = result_def(eq(i1) | VectorType.constr(i1))
+    predicate = prop_def(IntegerAttr[I64])
+    fastmathFlags = prop_def(llvm.FastMathAttr, default_value=llvm.FastMathAttr(None))
+    traits = traits_def(NoMemoryEffect())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parsed = llvm.FCmpOp.parse(parser)
+        return _remade(cls, parsed, shaped_like(parsed.lhs.type, i1))
+
+    def print(self, printer: Printer) -> None:
+        llvm.FCmpOp.print(cast(llvm.FCmpOp, self), printer)
+
+
+@irdl_op_definition
+class GEPOp(IRDLOperation):
+    """With a vector of indices, it gives a vector of pointers."""
+
+    name = "llvm.getelementptr"
+    ptr = operand_def(llvm.LLVMPointerType)
+    ssa_indices = var_operand_def()
+    result = result_def()
+    elem_type = prop_def()
+    noWrapFlags = prop_def(IntegerAttr[I32], default_value=IntegerAttr(0, i32))
+    rawConstantIndices = prop_def(DenseArrayBase.constr(i32))
+    inbounds = opt_prop_def(UnitAttr)
+    traits = traits_def(NoMemoryEffect())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parsed = llvm.GEPOp.parse(parser)
+        return _remade(cls, parsed, parsed.result.type)
+
+    def print(self, printer: Printer) -> None:
+        llvm.GEPOp.print(cast(llvm.GEPOp, self), printer)
 
 
 class _Access(IRDLOperation, ABC):
@@ -189,7 +281,11 @@ _OURS: list[type[Operation]] = [
     AtomicRMWOp,
     CmpXchgOp,
     ExtractElementOp,
+    FCmpOp,
     FenceOp,
+    FreezeOp,
+    GEPOp,
+    SelectOp,
     FPToSIOp,
     FPToUIOp,
     LoadOp,

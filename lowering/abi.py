@@ -39,7 +39,9 @@ class Slot(IntEnum):
     LOCAL_SIZE = 13
     LOCAL_BASE = 14
     SHARED_BASE = 15
-    BLOCK_ID = 16
+    MOST_CLAIMS = 16
+    """`run_grid` returns after this many, or with -1 only when no block is left."""
+    BLOCK_ID = 17
     """Written by `run_block`."""
     COUNT = 24
 
@@ -73,6 +75,8 @@ class Layout:
         shared_bytes: The static shared memory. The dynamic part starts there.
         local_bytes: The block's local memory, as a fixed part and a part for each thread.
         may_spin: Whether a block may wait for another.
+        most_ops: About how many ops a thread runs at most, or None if it loops or calls the host.
+        lanes: How many threads run as one vector.
     """
 
     variables: tuple[str, ...]
@@ -80,6 +84,8 @@ class Layout:
     local_bytes: tuple[int, int]
     faults: tuple[FaultSite, ...]
     may_spin: bool
+    most_ops: int | None
+    lanes: int
 
 
 def argument_offsets(parameters: Sequence[Parameter]) -> list[int]:

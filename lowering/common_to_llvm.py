@@ -11,6 +11,7 @@ from xdsl.dialects import arith, func, llvm, ub
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DenseArrayBase,
+    DenseIntOrFPElementsAttr,
     DictionaryAttr,
     IndexType,
     IntAttr,
@@ -38,7 +39,7 @@ from ..dialects.branches import case_attribute, case_values, successors, termina
 from ..dialects.builder import Builder, Term, integer
 from ..dialects.constants import attribute_bits, constant_attribute
 from ..dialects.kernel.functions import NO_INLINE
-from ..dialects.kernel.layout import bit_width, is_float
+from ..dialects.kernel.layout import bit_width, element_of, is_float, lanes_of, vector_of
 from ..dialects.location import error_at
 from ..dialects.rewriting import (
     Replacement,
@@ -163,6 +164,8 @@ class CommonRules(Rules):
             return llvm.LLVMArrayType(of.size.data // word, element)
         if type(of) is IndexType:
             return i64
+        if lanes := lanes_of(of):
+            return vector_of(self.convert(element_of(of)), lanes)
         if not (is_float(of) or of.name.startswith("llvm.")) and not llvm.is_compatible_type(of):
             raise VerifyException(f"the type {of} is not supported")
         return of
@@ -197,7 +200,9 @@ class CommonRules(Rules):
     def _constant(self, b: Builder, op: arith.ConstantOp) -> Replacement:
         old, value = op.result.type, op.properties["value"]
         new = self.convert(old)
-        if new is not old:
+        if isinstance(value, DenseIntOrFPElementsAttr):
+            value = DenseIntOrFPElementsAttr.new((new, value.parameters[1]))
+        elif new is not old:
             value = constant_attribute(attribute_bits(value) or 0, new) or value
         return b.make(llvm.ConstantOp, (), new, {"value": value})
 
@@ -206,7 +211,7 @@ class CommonRules(Rules):
         return b.make(more.PoisonOp, (), self.convert(op.result.type))
 
     @rewrites(*_SAME)
-    def _same(self, b: Builder, op: Operation) -> Replacement:
+    def same(self, b: Builder, op: Operation) -> Term:
         properties: dict[str, Attribute] = {}
         for name, value in op.properties.items():
             if name == "predicate":
@@ -362,7 +367,7 @@ class CommonRules(Rules):
 
     @rewrites(kernel.OffsetOp)
     def _offset(self, b: Builder, op: kernel.OffsetOp) -> Replacement:
-        return b.make(llvm.GEPOp, b.terms(op.operands), self.result_type(op), byte_offset())
+        return b.make(more.GEPOp, b.terms(op.operands), self.result_type(op), byte_offset())
 
     def address_of_access(
         self, b: Builder, op: kernel.LoadOp | kernel.StoreOp, extra: int = 0
@@ -371,7 +376,7 @@ class CommonRules(Rules):
         if not offset:
             return pointer
         amount = b.make(llvm.ConstantOp, (), i64, {"value": number(offset)})
-        return b.make(llvm.GEPOp, (pointer, amount), self.convert(pointer.type), byte_offset())
+        return b.make(more.GEPOp, (pointer, amount), self.convert(pointer.type), byte_offset())
 
 
 @cache

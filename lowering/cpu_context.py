@@ -5,7 +5,7 @@ addresses in shared, constant and local memory become offsets from its bases, an
 its `run_block` and `run_grid`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, i32, i64
@@ -59,7 +59,7 @@ def bind_to_context(module: ModuleOp) -> Layout:
     called = reachable((entry.sym_name.data for entry in kernels), graph.callees.__getitem__)
     everything = [graph.symbols[name] for name in called]
     bodies = [op for op in everything if isinstance(op, kernel.Function) and op.body.first_block]
-    rules = _ContextRules(graph.symbols, bodies)
+    rules, most_ops = _ContextRules(graph.symbols, bodies), _most_ops(graph, called)
     for function in bodies:
         rules.bind(function)
     for op in list(module.ops):
@@ -80,7 +80,21 @@ def bind_to_context(module: ModuleOp) -> Layout:
         rules.local_bytes,
         tuple(rules.faults),
         rules.may_spin,
+        most_ops,
+        max((entry.lanes.value.data for entry in kernels if entry.lanes), default=1),
     )
+
+
+def _most_ops(graph: CallGraph, called: Collection[str]) -> int | None:
+    """Every loop that may be long polls the stop flag."""
+    counts: dict[str, int] = {}
+    for name in (name for group in graph.bottom_up for name in group if name in called):
+        ops = list(walk(graph.symbols[name]))
+        if not ops or any(isinstance(op, kernel.StopRequestedOp) for op in ops):
+            return None
+        callees = (target for call in graph.calls[name] for target in graph.targets(call))
+        counts[name] = len(ops) + sum(counts.get(callee, 0) for callee in callees)
+    return max(counts.values(), default=1)
 
 
 class _ContextRules(Rules):
@@ -233,10 +247,17 @@ def _define_entry_points(entry: kernel.FuncOp, symbols: Symbols) -> None:
 
     b = symbols.define(run_block, [POINTER, i64], [i32], location)
     context, rest = b.terms(b.block.args)
-    for axis in range(3):
+    placed = b.new_block(i64, i64, i64)
+    ids: list[Term] = []
+    for axis in range(2):  # Most grids need no division.
         size = _word(context, Slot.GRID + axis)
-        context.store(rest.urem(size), 8 * (Slot.BLOCK_ID + axis))
+        b.jump_if(rest.ult(size), placed, *ids, rest, *[rest.like(0)] * (2 - axis))
+        ids.append(rest.urem(size))
         rest = rest.udiv(size)
+    b.jump(placed, *ids, rest)
+    b.block = placed
+    for axis, number in enumerate(b.terms(placed.args)):
+        context.store(number, 8 * (Slot.BLOCK_ID + axis))
     b.call(body, [context, *_arguments(entry, _pointer(context, Slot.ARGUMENTS))])
     b.insert(
         func.ReturnOp(_polled(_pointer(context, Slot.CONTROL), Control.FAULT).resize(i32).value)
@@ -247,12 +268,15 @@ def _define_entry_points(entry: kernel.FuncOp, symbols: Symbols) -> None:
     control, claim = _pointer(context, Slot.CONTROL), _word(context, Slot.BLOCKS_PER_CLAIM)
     width, height, depth = (_word(context, Slot.GRID + axis) for axis in range(3))
     blocks, counter = width * height * depth, control.offset(8 * Control.NEXT_BLOCK)
-    with b.loop() as done:
+    done = b.new_block()
+    with b.count(_word(context, Slot.MOST_CLAIMS)):
         first = b.add(kernel.AtomicOp(Update.ADD, counter.value, claim.value))
         b.jump_if(first.uge(blocks), done)
         with b.count(claim.umin(blocks - first)) as index:
             b.jump_if(_polled(control, Control.STOP), done)
             b.call(run_block, [context, first + index], i32)
+    b.jump(done)
+    b.block = done
     b.insert(func.ReturnOp(_polled(control, Control.FAULT).resize(i32).value))
     for name in (run_block, run_grid):
         del symbols[name].properties["sym_visibility"]

@@ -1,10 +1,14 @@
 """The pipeline from one kernel of a module to object code for the host."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import MemRefType, ModuleOp, i64
 
 from ..analysis import CallGraph
 from ..dialects import kernel
-from ..dialects.symbols import INDIRECT_CALLS, Symbols
+from ..dialects.kernel.functions import set_launch_bound
+from ..dialects.symbols import INDIRECT_CALLS, Symbols, entries
+from ..transforms.vectorise import Target, Unsuitable, prepare, vectorise
 from . import host
 from .abi import Layout
 from .kernel_to_cpu import lower_for_cpu
@@ -38,3 +42,17 @@ def compile_for_cpu(module: ModuleOp) -> tuple[bytes, Layout]:
     """Lowers a verified module in place, and gives its object file and what that needs."""
     layout = lower_for_cpu(module)
     return host.compile_object(print_llvm(module)), layout
+
+
+def compile_vectors_for_cpu(
+    module: ModuleOp, block: Sequence[int], grid_width: int | None
+) -> tuple[bytes, Layout]:
+    """The same by the vector path, for a module with one entry. It may raise `Unsuitable`."""
+    (entry,) = entries(module)
+    if entry.per_block is None:
+        set_launch_bound(entry, "block", block)
+        prepare(module)
+        vectorise(entry, Target(host.register_bits(), grid_width=grid_width))
+    elif entry.lanes is None:
+        raise Unsuitable(entry, "it has been through kernel-fission")
+    return compile_for_cpu(module)

@@ -126,4 +126,4 @@ def _address(b: Builder, address: kernel.AddressAttr, space: Space) -> Term:
     if not address.addend.data:
         return pointer
     addend = b.make(llvm.ConstantOp, (), i64, {"value": number(address.addend.data)})
-    return b.make(llvm.GEPOp, (pointer, addend), pointer.type, byte_offset())
+    return b.make(more.GEPOp, (pointer, addend), pointer.type, byte_offset())

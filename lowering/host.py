@@ -41,12 +41,22 @@ def _llvm() -> Any:
     return llvm
 
 
-def _new_machine() -> Any:
-    llvm = _llvm()
+@cache
+def _features() -> str:
     try:
-        features = llvm.get_host_cpu_features().flatten()
+        return _llvm().get_host_cpu_features().flatten()
     except RuntimeError:
-        features = ""
+        return ""
+
+
+def register_bits() -> int:
+    """The width of the host's vector registers. SSE and NEON have 128 bits."""
+    features = _features().split(",")
+    return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
+
+
+def _new_machine() -> Any:
+    llvm, features = _llvm(), _features()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=llvm.get_host_cpu_name(), features=features, opt=2, reloc="pic", codemodel="small"
     )

@@ -9,15 +9,26 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func, llvm, math
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnitAttr, i1, i8, i16, i32, i64
+from xdsl.dialects.builtin import (
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    i1,
+    i8,
+    i16,
+    i32,
+    i64,
+)
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 
 from ..dialects import kernel, ptx
 from ..dialects import llvm as more
 from ..dialects.builder import Builder
+from ..dialects.constants import defining_op
 from ..dialects.kernel import Order, Scope, Space, Update
-from ..dialects.kernel.functions import NO_INLINE
+from ..dialects.kernel.functions import NO_INLINE, ROUTINE
 from ..dialects.kernel.layout import is_float, size_of
 from ..dialects.location import error_at
 from ..dialects.rewriting import Replacement, Rules, apply_patterns, rewrites, walk
@@ -26,9 +37,10 @@ from ..transforms.expand.halves import is_half
 from ..transforms.fission import Fission
 from ..transforms.fission.waits import COMBINE
 from .abi import Layout
-from .common_to_llvm import LIBRARY_FUNCTIONS, CommonRules, library_name, number, position
+from .common_to_llvm import LIBRARY_FUNCTIONS, library_name, number, position
 from .cpu_context import PREFIX, bind_to_context
 from .host import HOST_FUNCTIONS
+from .vectors_to_llvm import VectorRules
 
 _ORDERINGS = {
     Order.VOLATILE: "monotonic",
@@ -40,6 +52,7 @@ _OPERATIONS = {
     Update.INCREMENT: "uinc_wrap",
     Update.DECREMENT: "udec_wrap",
 }
+_INLINING = {"inline": ["alwaysinline"], "shared": ["noinline"], "cold": ["noinline", "cold"]}
 _OWN_MEMORY = (kernel.pointer(Space.SHARED), kernel.pointer(Space.LOCAL))
 
 
@@ -72,7 +85,7 @@ class _OwnMemoryRules(Rules):
         return () if op.scope.data == Scope.BLOCK else None
 
 
-class KernelToCpuRules(CommonRules):
+class KernelToCpuRules(VectorRules):
     target = "the CPU"
     keeps_fast_math = False
 
@@ -92,12 +105,21 @@ class KernelToCpuRules(CommonRules):
             isinstance(op, func.FuncOp) and not is_own and (is_exported(op) or op.is_declaration)
         )
         op.attributes.pop(NO_INLINE, None)
+        routine = op.attributes.get(ROUTINE)
+        # A gather's addresses are offsets from null.
+        words = ["null_pointer_is_valid", *_INLINING.get(getattr(routine, "data", ""), ())]
         # Nothing writes to the context while a block runs.
         parameters = [
             {"llvm.noalias": UnitAttr()} if is_own and not index else {}
             for index in range(len(op.function_type.inputs))
         ]
-        self.function(b, op, "external" if is_visible else "internal", [], parameters)
+        self.function(
+            b,
+            op,
+            "external" if is_visible else "internal",
+            list(map(StringAttr, words)),
+            parameters,
+        )
         return ()
 
     @rewrites(*LIBRARY_FUNCTIONS)
@@ -118,6 +140,14 @@ class KernelToCpuRules(CommonRules):
                 op.location,
             )
         return self.call(b, SymbolRefAttr(name), op.operands, [of])
+
+    @rewrites("arith.shli", "arith.shrui", "arith.shrsi", "arith.fptosi", "arith.fptoui")
+    def _frozen(self, b: Builder, op: Operation) -> Replacement:
+        """An idle lane computes on any bits. Its poison must not spread to a mask."""
+        result = self.same(b, op)
+        source = defining_op(op.operands[-1])
+        is_safe = len(op.operands) == 2 and source is not None and source.name.endswith(".constant")
+        return result if is_safe else b.make(more.FreezeOp, [result])
 
     @rewrites(math.RsqrtOp)
     def _reciprocal_root(self, b: Builder, op: math.RsqrtOp) -> Replacement:

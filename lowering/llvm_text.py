@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ..dialects import llvm as more
-from ..dialects.branches import case_values, edges, terminator
+from ..dialects.branches import LIKELY, case_values, edges, terminator
 from ..dialects.builder import predicate
 from ..dialects.location import error_at
 from .debug_lines import Metadata
@@ -21,7 +21,7 @@ _CASTS = (
     "trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp "
     "bitcast addrspacecast inttoptr ptrtoint"
 )
-_LISTED = "select fneg insertelement extractelement"
+_LISTED = "select fneg freeze insertelement extractelement"
 _PLAIN_CONSTANTS = {
     "llvm.mlir.zero": "zeroinitializer",
     "llvm.mlir.undef": "undef",
@@ -142,7 +142,7 @@ class _FunctionPrinter:
             return "{" + ", ".join(self._typed_expression(fields[n]) for n in sorted(fields)) + "}"
         assert isinstance(op, Operation)
         operands = ", ".join(map(self._typed_expression, op.operands))
-        if isinstance(op, llvm.GEPOp):
+        if isinstance(op, more.GEPOp):
             return f"getelementptr ({type_text(op.elem_type)}, {operands})"
         return f"{op.name[5:]} ({operands} to {type_text(value.type)})"
 
@@ -246,8 +246,15 @@ class _FunctionPrinter:
         indices = ", ".join(map(str, op.position.get_values()))
         return f"{op.name[5:]} {self.listed(op.operands)}, {indices}"
 
+    @_spells("shufflevector")
+    def _shuffle(self, op: llvm.ShuffleVectorOp) -> str:
+        lanes = [f"i32 {lane if lane >= 0 else 'poison'}" for lane in op.mask.get_values()]
+        return (
+            f"shufflevector {self.listed(op.operands)}, <{len(lanes)} x i32> <{', '.join(lanes)}>"
+        )
+
     @_spells("getelementptr")
-    def _element_pointer(self, op: llvm.GEPOp) -> str:
+    def _element_pointer(self, op: more.GEPOp) -> str:
         dynamic = iter(op.ssa_indices)
         indices = (
             self.typed(next(dynamic)) if index == llvm.GEP_USE_SSA_VAL else f"i32 {index}"
@@ -330,6 +337,9 @@ class _FunctionPrinter:
         else:
             condition = [self.typed(op.operands[0])] if op.name == "llvm.cond_br" else []
             text = f"br {', '.join((*condition, *self._targets))}"
+        if (likely := op.attributes.get(LIKELY)) is not None:
+            weights = "i32 2000, i32 1" if likely else "i32 1, i32 2000"
+            text += ", !prof " + self._metadata.node(f'!{{!"branch_weights", {weights}}}')
         if more.NO_UNROLL not in op.attributes:
             return text
         header = min(op.successors, key=lambda block: int(self._labels[block][1:]))

@@ -5,6 +5,16 @@ Importing this package loads no xDSL; compiling something does.
 
 from ..dialects.errors import CompileError
 from .errors import DeviceError, KernelFault, LaunchError
+from .paths import CpuPath
 from .program import Kernel, Program, load
 
-__all__ = ["CompileError", "DeviceError", "Kernel", "KernelFault", "LaunchError", "Program", "load"]
+__all__ = [
+    "CompileError",
+    "CpuPath",
+    "DeviceError",
+    "Kernel",
+    "KernelFault",
+    "LaunchError",
+    "Program",
+    "load",
+]

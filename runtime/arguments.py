@@ -2,9 +2,8 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +17,7 @@ _LIMITS = {"block": (1024, 1024, 64), "grid": (2**31 - 1, 65535, 65535)}
 _ELEMENT_KINDS = {"integer": "iub", "float": "f", "bfloat": "uiV", "pointer": "ui"}
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """A launch that fits its kernel. Each argument is an array, or the bits of a value."""
 
     signature: Signature
@@ -66,8 +64,11 @@ def check_count(parameters: Sequence[Parameter], count: int) -> None:
 
 
 def _sizes(name: str, given: Any, bound: Sizes | None) -> Sizes:
+    if type(given) is int and 1 <= given <= _LIMITS[name][0] and bound is None:
+        return given, 1, 1
     try:
-        sizes = tuple(map(operator.index, given if np.ndim(given) else (given,)))
+        is_several = type(given) is tuple or np.ndim(given)
+        sizes = tuple(map(operator.index, given if is_several else (given,)))
     except (TypeError, ValueError):
         sizes = ()
     if not 1 <= len(sizes) <= 3:
@@ -82,8 +83,8 @@ def _sizes(name: str, given: Any, bound: Sizes | None) -> Sizes:
     return sizes
 
 
-def _check_shared(signature: Signature, dynamic: object, most: int) -> None:
-    if not isinstance(dynamic, SupportsIndex) or (size := operator.index(dynamic)) < 0:
+def _check_shared(signature: Signature, dynamic: Any, most: int) -> None:
+    if not hasattr(dynamic, "__index__") or (size := operator.index(dynamic)) < 0:
         raise ValueError(f"shared_bytes is a whole number of bytes, not {dynamic!r}")
     if signature.shared_bytes + size > most:
         raise ValueError(

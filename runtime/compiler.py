@@ -31,7 +31,7 @@ from ..transforms.constructors import LowerCtorDtor, listed_functions
 from ..transforms.memrefs import lower_memref_globals
 from ..transforms.registry import parse_pipeline
 from .description import CONSTRUCT, DESTRUCT, Address, Description, Signature, Variable
-from .variants import Variant
+from .variants import Geometry, Variant
 
 Passes = str | ModulePass | Iterable[str | ModulePass]
 
@@ -140,6 +140,16 @@ class Compilation:
         from ..lowering.cpu_pipeline import compile_for_cpu
 
         return compile_for_cpu(self._module_for(variant))
+
+    def for_cpu_vectors(self, variant: Variant, geometry: Geometry) -> tuple[bytes, Layout] | str:
+        """Code for the vector path, or else the reason why there is none."""
+        from ..lowering.cpu_pipeline import compile_vectors_for_cpu
+        from ..transforms.vectorise import Unsuitable
+
+        try:
+            return compile_vectors_for_cpu(self._module_for(variant), *geometry)
+        except Unsuitable as reason:
+            return str(reason)
 
     def for_gpu(self, arch: str, variants: Sequence[Variant]) -> str:
         """The PTX of the whole module, with a copy of an entry for each variant."""

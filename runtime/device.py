@@ -6,6 +6,7 @@ import numpy as np
 
 from .arguments import Launch
 from .description import Variable
+from .paths import CpuPath
 from .variants import Variant
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
@@ -14,7 +15,7 @@ Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 class Device(Protocol):
     most_shared_bytes: int
 
-    def launch(self, variant: Variant, launch: Launch) -> None:
+    def launch(self, variant: Variant, launch: Launch) -> CpuPath | None:
         """Builds the variant if this is its first launch, and returns when it has ended."""
 
     def read(self, variable: Variable) -> Bytes:

@@ -13,6 +13,7 @@ from .arguments import Launch, check_launch
 from .description import CONSTRUCT, DESTRUCT, LOADER_KERNELS, Signature
 from .device import Device
 from .errors import DeviceError, LaunchError
+from .paths import CpuPath
 from .variables import Globals
 from .variants import Variant
 
@@ -30,6 +31,7 @@ def load(
     passes: Passes = (),
     device: str = "cpu",
     check: bool = False,
+    vectorise: bool = True,
     include_dirs: Sequence[str | os.PathLike[str]] = (),
     defines: Mapping[str, object] | Sequence[str] = (),
 ) -> Program:
@@ -39,6 +41,7 @@ def load(
         passes: A pipeline as `-p` takes it, or a list of such strings and of pass objects.
         device: `"cpu"` or `"cuda"`.
         check: Checked runs are not implemented, so this must be false.
+        vectorise: If false, every kernel takes the general path on the CPU.
         include_dirs: Where CUDA's `#include` looks.
         defines: CUDA's macros, as `{"TILE": 16, "FAST": None}` or `["TILE=16", "FAST"]`.
 
@@ -59,7 +62,7 @@ def load(
         compilation = Compilation(
             source, passes, CudaOptions.of(include_dirs, defines, DEFAULT_ARCH)
         )
-        return Program(compilation, CpuDevice(compilation))
+        return Program(compilation, CpuDevice(compilation, vectorise))
     from .cuda import CudaDevice, architecture_of
     from .driver import Driver
 
@@ -84,6 +87,7 @@ class Program(Mapping[str, "Kernel"]):
         self._device = device
         self._lock = threading.RLock()
         self._state = "loaded"
+        self._kernels: dict[str, Kernel] = {}
         self.globals = Globals(lambda: compilation.description.variables, self._started_device)
 
     def __iter__(self) -> Iterator[str]:
@@ -101,13 +105,17 @@ class Program(Mapping[str, "Kernel"]):
         )
 
     def __getitem__(self, name: str) -> Kernel:
+        return self._kernels.get(name) or self._find(name)
+
+    def _find(self, name: str) -> Kernel:
         compilation = self._compilation
         with self._lock:
             is_new = name not in compilation.instances and not matching_symbols(name, list(self))
             if is_new and name.endswith(">") and compilation.has_templates:
                 compilation.instantiate(name)
         kernels, symbol = compilation.description.kernels, compilation.instances.get(name, name)
-        return Kernel(self, kernels.get(symbol) or kernels[resolve_kernel_name(name, list(self))])
+        signature = kernels.get(symbol) or kernels[resolve_kernel_name(name, list(self))]
+        return self._kernels.setdefault(signature.name, Kernel(self, signature))
 
     def close(self) -> None:
         """Runs the destructors, if the constructors have run, and frees the code."""
@@ -131,6 +139,8 @@ class Program(Mapping[str, "Kernel"]):
             self._device.launch(Variant(name), Launch(signature, (1, 1, 1), (1, 1, 1), 0, (), None))
 
     def _started_device(self) -> Device:
+        if self._state == "started":
+            return self._device
         with self._lock:
             if self._state == "loaded":
                 self._state = "unusable after a failure in its constructors"
@@ -142,11 +152,17 @@ class Program(Mapping[str, "Kernel"]):
 
 
 class Kernel:
-    """One kernel of a program. Its code is built at its first launch."""
+    """One kernel of a program. Its code is built at its first launch.
+
+    Attributes:
+        path: How its latest launch on the CPU ran, and why. It is None until one has ended well.
+    """
 
     def __init__(self, program: Program, signature: Signature):
         self._program = program
         self._signature = signature
+        self._plain = Variant(signature.name)
+        self.path: CpuPath | None = None
 
     @property
     def name(self) -> str:
@@ -185,10 +201,11 @@ class Kernel:
         program = self._program
         most = program._device.most_shared_bytes  # pyright: ignore[reportPrivateUsage]
         launch = check_launch(self._signature, grid, block, arguments, shared_bytes, timeout, most)
-        variant = Variant(
-            self.name, _bound(launch, [bind] if isinstance(bind, int | str) else bind)
-        )
-        program._started_device().launch(variant, launch)  # pyright: ignore[reportPrivateUsage]
+        variant = self._plain
+        if not isinstance(bind, tuple) or bind:
+            keys = [bind] if isinstance(bind, int | str) else bind
+            variant = Variant(self.name, _bound(launch, keys))
+        self.path = program._started_device().launch(variant, launch)  # pyright: ignore[reportPrivateUsage]
 
 
 def _bound(launch: Launch, keys: Iterable[int | str]) -> tuple[tuple[int, int], ...]:

@@ -3,6 +3,9 @@
 import hashlib
 from typing import NamedTuple
 
+Geometry = tuple[tuple[int, ...], int | None]
+"""What vector code takes for granted: the block's sizes, and perhaps a limit to the grid's width."""
+
 
 class Variant(NamedTuple):
     """A kernel, with the bits of each parameter that is bound, by the parameter's index."""

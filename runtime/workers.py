@@ -1,13 +1,14 @@
-"""The operating-system threads that run blocks. They stay between launches."""
+"""The operating-system threads that run blocks, and their memory. Both stay between launches."""
 
 import os
 import threading
 from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
-from ..lowering.abi import SCRATCH_ALIGNMENT
+from ..lowering.abi import SCRATCH_ALIGNMENT, Control, Slot
 
 
 def core_count() -> int:
@@ -22,60 +23,94 @@ def aligned_zeros(size: int, alignment: int) -> np.ndarray[Any, np.dtype[np.uint
     return raw[start : start + size]
 
 
-class Worker:
-    """A thread with memory of its own. Whoever took it from `idle` starts it and waits for it."""
+class Memory:
+    """Aligned bytes that grow on demand. They hold whatever an earlier launch left."""
+
+    def __init__(self, size: int):
+        self.size = -1
+        self.reserve(size)
+
+    def reserve(self, size: int) -> int:
+        """The address of at least `size` bytes."""
+        if size > self.size:
+            array = aligned_zeros(max(size, 1), SCRATCH_ALIGNMENT)
+            self.size, self.address, self.bytes = size, array.ctypes.data, array.data
+        return self.address
+
+
+class Seat:
+    """What one thread needs to run blocks: its context, and a block's shared and local memory."""
 
     def __init__(self):
-        self._memory = aligned_zeros(0, 1)
-        self._address = 0
-        self._task: Callable[[], object] | None = None
-        self._started = threading.Lock()
-        self._started.acquire()
-        self._done = threading.Event()
-        self._done.set()
+        self.context, self.scratch = Memory(8 * Slot.COUNT), Memory(0)
+
+
+class Job:
+    """A call that a worker makes, unless it is withdrawn first.
+
+    `kept_alive` holds the launch's memory, in case a second Ctrl-C ends the caller's wait.
+    """
+
+    def __init__(self, function: Callable[[int], object], argument: int, kept_alive: object):
+        self._call = [(function, argument, kept_alive)]
+        self._running = threading.Lock()
+        self._running.acquire()
+        self._has_ended = False
+
+    def run(self, is_wanted: bool = True) -> None:
+        """Only the first to come here counts."""
+        try:
+            function, argument, _kept_alive = self._call.pop()
+        except IndexError:
+            return
+        try:
+            if is_wanted:
+                function(argument)
+        finally:
+            self._has_ended = True
+            self._running.release()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended within that time. A signal interrupts the wait."""
+        return self._has_ended or self._running.acquire(timeout=max(seconds, 0))
+
+
+class Worker(Seat):
+    def __init__(self):
+        super().__init__()
+        self.jobs: SimpleQueue[Job] = SimpleQueue()
         threading.Thread(target=self._serve, name="xptx worker", daemon=True).start()
 
-    def memory(self, size: int) -> int:
-        """The address of at least `size` bytes, which hold whatever an earlier launch left."""
-        if size > len(self._memory) or not self._address:
-            self._memory = aligned_zeros(size, SCRATCH_ALIGNMENT)
-            self._address = self._memory.ctypes.data
-        return self._address
-
-    def start(self, task: Callable[[], object]) -> None:
-        self._task = task
-        self._done.clear()
-        self._started.release()
-
-    def wait(self, seconds: float | None = None) -> bool:
-        """Whether its task has ended within that time. A signal interrupts the wait."""
-        return self._done.wait(seconds)
-
     def _serve(self) -> None:
-        while self._started.acquire():
-            try:
-                assert self._task is not None
-                self._task()
-            finally:
-                self._task = None
-                self._done.set()
+        while True:
+            self.jobs.get().run()
 
 
-_idle: list[Worker] = []
+class Crew:
+    """All that one launch runs on. No two launches share one at a time."""
+
+    def __init__(self):
+        self.control, self.arguments = Memory(8 * Control.COUNT), Memory(0)
+        self.words = self.control.bytes.cast("q")
+        self.caller = Seat()
+        self._workers: list[Worker] = []
+
+    def workers(self, count: int) -> list[Worker]:
+        while len(self._workers) < count:
+            self._workers.append(Worker())
+        return self._workers[:count]
+
+
+_idle: list[Crew] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-def take(count: int) -> list[Worker]:
-    """Workers that no other launch is using."""
-    taken: list[Worker] = []
-    while len(taken) < count:
-        try:
-            taken.append(_idle.pop())
-        except IndexError:
-            taken.append(Worker())
-    return taken
+def take_crew() -> Crew:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return Crew()
 
 
-def give_back(workers: list[Worker]) -> None:
-    _idle.extend(reversed(workers))
+give_back = _idle.append

@@ -47,6 +47,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--arg", action="append", default=[], help="the next argument; see below")
     add("-p", "--passes", default="", metavar="PIPELINE", help="passes to run first")
     add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--no-vectorise", action="store_true", help="take the general path on the CPU")
+    add("--explain", action="store_true", help="say which path the CPU took, and why")
     add("--timeout", type=float, metavar="SECONDS", help="stop a kernel that runs longer")
     add("--seed", type=int, default=0, help="for random arrays (default 0)")
     add(
@@ -92,6 +94,7 @@ def _run(options: argparse.Namespace) -> None:
         _source(options.file),
         passes=options.passes,
         device=options.device,
+        vectorise=not options.no_vectorise,
         include_dirs=options.include_dirs,
         defines=options.defines,
     ) as program:
@@ -103,6 +106,9 @@ def _run(options: argparse.Namespace) -> None:
             shared_bytes=options.shared_bytes,
             timeout=options.timeout,
         )
+    if options.explain:
+        how = f"took {kernel.path}" if kernel.path else "ran on the GPU"
+        print(f"{kernel.name} {how}", file=sys.stderr)
 
     for position in options.print or [p for p, old in before.items() if arrays[p].tobytes() != old]:
         threshold = sys.maxsize if options.print else 1000

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .specialise import Binding, Specialise, SpecialiseEntryPattern
     from .split_barriers import SplitBarriers, SplitBarriersPattern
     from .structure import Structure, StructurePattern
+    from .vectorise import Vectorise
 
 __all__ = [
     "Analyses",
@@ -40,6 +41,7 @@ __all__ = [
     "SplitBarriersPattern",
     "Structure",
     "StructurePattern",
+    "Vectorise",
     "apply_patterns",
 ]
 
@@ -56,6 +58,7 @@ _HOMES = {
     ".specialise": "Binding Specialise SpecialiseEntryPattern",
     ".split_barriers": "SplitBarriers SplitBarriersPattern",
     ".structure": "Structure StructurePattern",
+    ".vectorise": "Vectorise",
 }
 
 

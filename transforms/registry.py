@@ -39,6 +39,7 @@ PASSES = lazy_passes(
         "kernel-specialise": ".specialise:Specialise",
         "kernel-split-barriers": ".split_barriers:SplitBarriers",
         "kernel-structure": ".structure:Structure",
+        "kernel-vectorise": ".vectorise:Vectorise",
     },
 )
 

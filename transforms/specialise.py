@@ -68,9 +68,7 @@ def specialise_entry(entry: kernel.FuncOp, binding: Binding) -> bool:
     for position, bits in binding.arguments.items():
         changed |= _bind_argument(entry, position, bits)
     for function in (entry, *_own_callees(entry)):
-        for op in walk(function):
-            if isinstance(op, kernel.AxisOp):
-                changed |= _fold_id(op, entry)
+        changed |= fold_ids(function, entry)
         changed |= simplify(function)
     return changed
 
@@ -119,6 +117,15 @@ def _own_callees(entry: kernel.FuncOp) -> list[func.FuncOp]:
     )
     own = (private.get(n) for n in graph.needed_by([name]) if n not in others)
     return [function for function in own if function is not None and not function.is_declaration]
+
+
+def fold_ids(function: kernel.Function, entry: kernel.FuncOp) -> bool:
+    """Gives the sizes and ids in a function what the entry's launch bounds say of them."""
+    changed = False
+    for op in walk(function):
+        if isinstance(op, kernel.AxisOp):
+            changed |= _fold_id(op, entry)
+    return changed
 
 
 def _fold_id(op: kernel.AxisOp, entry: kernel.FuncOp) -> bool:

@@ -59,6 +59,8 @@ WEAK = "kernel.weak"
 """On a `func.func`: another definition may replace this one when modules are linked."""
 NO_INLINE = "kernel.no_inline"
 """On a `func.func`: LLVM is to leave calls of it alone."""
+ROUTINE = "kernel.routine"
+"""On a `func.func` that vectorising made: `"inline"`, `"shared"` among its callers, or `"cold"`."""
 
 
 @irdl_op_definition
@@ -67,7 +69,7 @@ class FuncOp(IRDLOperation):
 
     `block` and `grid` are the only sizes that it may be launched with; `max_block` bounds the
     number of threads in a block. `per_block` marks the result of fission, which is run once
-    for each block.
+    for each block. Vectorising adds `lanes`, or says in `not_vectorised` why it could not.
 
         kernel.func @fill(%out: memref<?xf32>) attributes {block = array<i32: 256, 1, 1>} {
           kernel.return
@@ -89,6 +91,8 @@ class FuncOp(IRDLOperation):
     max_registers = opt_attr_def(IntegerAttr)
     max_cluster = opt_attr_def(IntegerAttr)
     per_block = opt_attr_def(UnitAttr)
+    lanes = opt_attr_def(IntegerAttr)
+    not_vectorised = opt_attr_def(StringAttr)
 
     traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
 

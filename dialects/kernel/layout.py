@@ -1,5 +1,6 @@
 """Sizes and alignments of values in memory. They are the same on the GPU and on the CPU."""
 
+from functools import cache
 from math import prod
 from typing import cast
 
@@ -34,6 +35,26 @@ def is_float(of: Attribute) -> bool:
 
 def is_integer(of: Attribute) -> bool:
     return type(of) in (IntegerType, IndexType)
+
+
+@cache
+def vector_of(element: Attribute, lanes: int) -> VectorType:
+    return VectorType(element, [lanes])
+
+
+def element_of(of: Attribute) -> Attribute:
+    """The type of each lane of a vector. A scalar type is its own."""
+    return cast(VectorType, of).element_type if type(of) is VectorType else of
+
+
+def lanes_of(of: Attribute) -> int:
+    """The number of lanes of a vector, or 0 for a scalar."""
+    return cast(VectorType, of).element_count() if type(of) is VectorType else 0
+
+
+def shaped_like(model: Attribute, of: Attribute) -> Attribute:
+    """`of` with as many lanes as `model` has."""
+    return vector_of(element_of(of), lanes) if (lanes := lanes_of(model)) else of
 
 
 def bit_width(of: Attribute) -> int:

@@ -20,6 +20,7 @@ from ...dialects import isa, kernel, ptx
 from ...dialects.builder import Builder, Term, predicate
 from ...dialects.constants import signed_literal
 from ...dialects.equivalents import equivalent
+from ...dialects.kernel.functions import ROUTINE
 from ...dialects.kernel.layout import is_float
 from ...dialects.rewriting import Replacement, apply_patterns, rewrites
 from ...dialects.symbols import Symbols, functions
@@ -37,6 +38,11 @@ _DIVISIONS = {
     "arith.remsi": "rem.s",
     "arith.remui": "rem.u",
 }
+
+
+def is_finished(function: kernel.Function) -> bool:
+    """Whether the function is ready for the CPU: expanding or vectorising made it."""
+    return any(mark in function.attributes for mark in (EXPANSION, ROUTINE, "per_block"))
 
 
 class ExpansionRules(EffectRules):
@@ -96,5 +102,5 @@ class ExpandPtx(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rules = ExpansionRules(Symbols(op))
         for function in functions(op):
-            if EXPANSION not in function.attributes:
+            if not is_finished(function):
                 apply_patterns(function, rules)

@@ -39,7 +39,8 @@ from .roles import Roles
 from .scheduler import build_scheduler
 from .threads import ThreadFunction
 
-PREPARATION = (LowerCtorDtor(), Flatten(), LowerMemrefs(), LowerBuiltins(), ExpandPtx(), Flatten())
+LOWERING = (LowerCtorDtor(), Flatten(), LowerMemrefs(), LowerBuiltins())
+"""The passes that both ways to the CPU start with."""
 
 
 def fission(module: ModuleOp) -> None:
@@ -62,6 +63,6 @@ class Fission(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if any(entry.per_block is None for entry in entries(op)):
-            for step in PREPARATION:
+            for step in (*LOWERING, ExpandPtx(), Flatten()):
                 step.apply(ctx, op)
             fission(op)

@@ -9,7 +9,7 @@ from ...dialects import kernel
 from ...dialects.branches import successors
 from ...dialects.rewriting import walk
 from ...dialects.symbols import referenced_symbol
-from ..expand import EXPANSION
+from ..expand import is_finished
 from .waits import wait_of
 
 ASSERT_FAILED = "__assertfail"
@@ -55,7 +55,7 @@ class Roles:
             name: op
             for name in graph.calls
             if isinstance(op := graph.symbols[name], kernel.Function) and op.body.first_block
-            if EXPANSION not in op.attributes
+            if not is_finished(op)
         }
         yielding: list[str] = []
         direct = [name for name, function in candidates.items() if self._scan(function, yielding)]

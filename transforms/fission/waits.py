@@ -87,9 +87,9 @@ def collect(op: Operation, thread: Term) -> list[Term]:
     match op:
         case kernel.BarrierOp():
             assert op.reduce is not None
-            return [_verdict(op.reduce.data, Warp.VOTES.get(warp), Warp.VOTERS.get(warp))]
+            return [verdict(op.reduce.data, Warp.VOTES.get(warp), Warp.VOTERS.get(warp))]
         case kernel.VoteOp():
-            return [_verdict(op.kind.data, Thread.BALLOT.get(thread), Thread.GROUP.get(thread))]
+            return [verdict(op.kind.data, Thread.BALLOT.get(thread), Thread.GROUP.get(thread))]
         case kernel.ShuffleOp():
             control = b.constant(shuffle_control(op.kind.data, op.width.value.data))
             lane = Thread.LINEAR_ID.get(thread) & 31
@@ -115,7 +115,7 @@ def collect(op: Operation, thread: Term) -> list[Term]:
             return [Thread.GROUP.get(thread)]
 
 
-def _verdict(kind: Vote, votes: Term, voters: Term) -> Term:
+def verdict(kind: Vote, votes: Term, voters: Term) -> Term:
     """`votes` and `voters` are both counts or both masks."""
     match kind:
         case Vote.ALL:
