@@ -136,8 +136,8 @@ class SelectOp(_OnVectors):
 
 
 class _Conversion(_OnVectors, ABC):
-    input = operand_def(VectorType)
-    result = result_def(VectorType)
+    input = operand_def()
+    result = result_def()
     assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
 
     def verify_(self) -> None:

@@ -12,6 +12,7 @@ from xdsl.traits import Pure
 
 from ...dialects import kernel
 from ...dialects.builder import Builder, Term
+from ...dialects.constants import defining_op
 from ...dialects.kernel.functions import MAX_THREADS
 from ...dialects.kernel.ids import WARP_SIZE
 from ...dialects.rewriting import replace, walk
@@ -114,6 +115,7 @@ class Gangs:
     def place_threads(self, entry: kernel.FuncOp) -> tuple[Term, Term]:
         """Spells thread and lane ids in terms of the gang and the lane, and gives those two."""
         b = Builder.at_start(entry.body.block, entry.location)
+        b.anchor = defining_op(b.constant(0).value)  # It stays, and the entry's first op may not.
         gang, lane = (b.make(op_class, (), i32) for op_class in (GangOp, LaneOp))
         asked = [op for op in walk(entry) if isinstance(op, kernel.ThreadIdOp | kernel.LaneIdOp)]
         ids = self._ids(gang, lane)

@@ -1,0 +1,132 @@
+"""Times kernels on the CPU: xptx's two paths, and each OpenCL runtime that is given or installed.
+
+Each contender has a process of its own. They take turns, and each one's result is checked.
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+from cpu_cases import CASES, Case
+
+SOURCE = Path(__file__).parent / "cpu_kernels" / "kernels.cu"
+ROUNDS = 9
+SHORTEST_ROUND = 0.01
+"""A launch is repeated until a round has taken this many seconds."""
+
+Launch = Callable[[], object]
+
+
+def on_xptx(name: str, case: Case, arguments: list[Any], vectorise: bool) -> tuple[str, Launch]:
+    from xptx.runtime import load
+
+    kernel = load(SOURCE, vectorise=vectorise)[name]
+    return "xptx" if vectorise else "general", lambda: kernel.launch(case.grid, case.block, *arguments)
+
+
+def on_opencl(name: str, case: Case, arguments: list[Any]) -> tuple[str, Launch]:
+    import pyopencl as cl
+
+    warnings.simplefilter("ignore", cl.CompilerWarning)
+    devices = (device for platform in cl.get_platforms() for device in platform.get_devices())
+    context = cl.Context([device := next(d for d in devices if d.type & cl.device_type.CPU)])
+    queue = cl.CommandQueue(context)
+    text = SOURCE.read_text().replace('#include "prelude.h"', SOURCE.with_name("prelude.h").read_text())
+    kernel = cl.Kernel(cl.Program(context, text).build(), name)
+    values = [
+        cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=each) if np.ndim(each) else each
+        for each in arguments
+    ]
+    size = tuple(np.multiply(case.grid, case.block).tolist())
+    label = "PoCL" if "PoCL" in device.platform.version else device.platform.name.split("(")[0]
+    return label, lambda: kernel(queue, size, case.block, *values).wait()
+
+
+def serve(runtime: str, name: str) -> None:
+    """Prints its label, and then the best time of a round for each line that it reads."""
+    case = CASES[name](np.random.default_rng(0))
+    outputs = [] if case.expected is None else [np.zeros(case.expected.shape, case.expected.dtype)]
+    arguments = [*outputs, *case.inputs]
+    if runtime == "opencl":
+        label, launch = on_opencl(name, case, arguments)
+    else:
+        label, launch = on_xptx(name, case, arguments, runtime == "vector")
+    launch()
+    for output in outputs:
+        np.testing.assert_allclose(output, case.expected, rtol=1e-5)
+    print(label, flush=True)
+    for _ in sys.stdin:
+        times: list[float] = []
+        while sum(times) < SHORTEST_ROUND:
+            start = time.perf_counter()
+            launch()
+            times.append(time.perf_counter() - start)
+        print(min(times), flush=True)
+
+
+def race(contenders: list[tuple[str, str]], name: str) -> list[tuple[str, float]]:
+    """The label and the best time of each contender."""
+    with ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        processes = [
+            stack.enter_context(subprocess.Popen([python, __file__, "--serve", runtime, name], **pipes))
+            for python, runtime in contenders
+        ]
+        labels = [process.stdout.readline().strip() for process in processes]
+        if not all(labels):
+            sys.exit(f"{name}: a contender failed")
+        best = [float("inf")] * len(processes)
+        for _ in range(ROUNDS):
+            for index, process in enumerate(processes):
+                time.sleep(0.03)  # The last contender's threads may still be spinning.
+                print(file=process.stdin, flush=True)
+                best[index] = min(best[index], float(process.stdout.readline()))
+    return list(zip(labels, best, strict=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kernels", nargs="*", help=f"of {', '.join(CASES)}; by default all")
+    parser.add_argument(
+        "--opencl",
+        action="append",
+        default=[sys.executable] * bool(find_spec("pyopencl")),
+        metavar="PYTHON",
+        help="a Python that has NumPy, pyopencl and a runtime for the CPU",
+    )
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.kernels) - set(CASES):
+        parser.error(f"there is no kernel '{min(unknown)}'")
+    if options.serve:
+        serve(options.serve, *options.kernels)
+        return
+    contenders = [(sys.executable, "vector"), (sys.executable, "general")]
+    contenders += [(python, "opencl") for python in options.opencl]
+    ratios: list[list[float]] = []
+    for name in options.kernels or CASES:
+        (_, ours), *others = race(contenders, name)
+        times = [seconds for _, seconds in others]
+        labels = [label for label, _ in others]
+        if len(options.opencl) > 1:
+            times, labels = [*times, min(times[1:])], [*labels, "best OpenCL"]
+        if not ratios:
+            print(f"{'':16}{'xptx, ms':>10}", *(f"{label:>12}" for label in labels))
+        row = [seconds / ours for seconds in times]
+        ratios += [row] * (name != "empty" or not ratios)
+        print(f"{name:16}{ours * 1e3:10.3f}", *(f"{ratio:11.2f}x" for ratio in row), flush=True)
+    means = map(geometric_mean, zip(*ratios, strict=True))
+    print(f"{'mean, not empty':26}", *(f"{mean:11.2f}x" for mean in means))
+
+
+if __name__ == "__main__":
+    main()
