@@ -30,7 +30,9 @@ def on_xptx(name: str, case: Case, arguments: list[Any], vectorise: bool) -> tup
     from xptx.runtime import load
 
     kernel = load(SOURCE, vectorise=vectorise)[name]
-    return "xptx" if vectorise else "general", lambda: kernel.launch(case.grid, case.block, *arguments)
+    return "xptx" if vectorise else "general", lambda: kernel.launch(
+        case.grid, case.block, *arguments
+    )
 
 
 def on_opencl(name: str, case: Case, arguments: list[Any]) -> tuple[str, Launch]:
@@ -40,7 +42,9 @@ def on_opencl(name: str, case: Case, arguments: list[Any]) -> tuple[str, Launch]
     devices = (device for platform in cl.get_platforms() for device in platform.get_devices())
     context = cl.Context([device := next(d for d in devices if d.type & cl.device_type.CPU)])
     queue = cl.CommandQueue(context)
-    text = SOURCE.read_text().replace('#include "prelude.h"', SOURCE.with_name("prelude.h").read_text())
+    text = SOURCE.read_text().replace(
+        '#include "prelude.h"', SOURCE.with_name("prelude.h").read_text()
+    )
     kernel = cl.Kernel(cl.Program(context, text).build(), name)
     values = [
         cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=each) if np.ndim(each) else each
@@ -78,7 +82,9 @@ def race(contenders: list[tuple[str, str]], name: str) -> list[tuple[str, float]
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         processes = [
-            stack.enter_context(subprocess.Popen([python, __file__, "--serve", runtime, name], **pipes))
+            stack.enter_context(
+                subprocess.Popen([python, __file__, "--serve", runtime, name], **pipes)
+            )
             for python, runtime in contenders
         ]
         labels = [process.stdout.readline().strip() for process in processes]

@@ -39,7 +39,7 @@ from ..transforms.fission.waits import COMBINE
 from .abi import Layout
 from .common_to_llvm import LIBRARY_FUNCTIONS, library_name, number, position
 from .cpu_context import PREFIX, bind_to_context
-from .host import HOST_FUNCTIONS
+from .host import HOST_FUNCTIONS, register_bits
 from .vectors_to_llvm import VectorRules
 
 _ORDERINGS = {
@@ -91,6 +91,7 @@ class KernelToCpuRules(VectorRules):
 
     def __init__(self, symbols: Symbols):
         self._symbols = symbols
+        self.has_mask_registers = register_bits() == 512
 
     def convert(self, of: Attribute) -> Attribute:
         return i16 if is_half(of) else super().convert(of)  # By now they are only moved.

@@ -12,6 +12,7 @@ from ..dialects import llvm as more
 from ..dialects.builder import Builder, Term, integer
 from ..dialects.kernel.layout import lanes_of, vector_of
 from ..dialects.rewriting import Replacement, rewrites
+from ..dialects.vectors import numbers, splat
 from .common_to_llvm import POINTER, CommonRules, byte_offset, intrinsic
 
 
@@ -29,6 +30,8 @@ def _lane(b: Builder, op: vector.ExtractOp | vector.InsertOp) -> Term:
 
 
 class VectorRules(CommonRules):
+    has_mask_registers = False
+
     @rewrites(vector.BroadcastOp)
     def _broadcast(self, b: Builder, op: vector.BroadcastOp) -> Replacement:
         if lanes_of(op.source.type):
@@ -58,8 +61,12 @@ class VectorRules(CommonRules):
 
     @rewrites(kernel.UnpackOp)
     def _unpack(self, b: Builder, op: kernel.UnpackOp) -> Replacement:
-        bits = b[op.bits].resize(integer(lanes_of(op.mask.type)))
-        return b.make(llvm.BitcastOp, [bits], op.mask.type)
+        lanes = lanes_of(op.mask.type)
+        if self.has_mask_registers:
+            return b.make(llvm.BitcastOp, [b[op.bits].resize(integer(lanes))], op.mask.type)
+        # Without them, LLVM would build the mask of that cast one lane at a time.
+        each = numbers(b, (1 << lane for lane in range(lanes)), i32)
+        return (splat(b[op.bits], lanes) & each).eq(each)
 
     @rewrites(kernel.MaskedLoadOp)
     def _masked_load(self, b: Builder, op: kernel.MaskedLoadOp) -> Replacement:

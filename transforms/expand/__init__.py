@@ -3,7 +3,8 @@
     %r = ptx.brev b32(%x) : (i32) -> i32    =>    %r = func.call @ptx.brev.b32(%x) : (i32) -> i32
 
 Each arithmetic instruction becomes one function, however often it is used. Arithmetic on 16-bit
-floats goes the same way, and so does integer division, which then never traps. What the CPU does
+floats goes the same way, and so does integer division, which then never traps. So do the
+commonest `math` functions of an `f32`, which then vectorise. What the CPU does
 not have, `ptx.asm` above all, is left for the back end to refuse.
 """
 
@@ -12,19 +13,19 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ...dialects import isa, kernel, ptx
 from ...dialects.builder import Builder, Term, predicate
-from ...dialects.constants import signed_literal
+from ...dialects.constants import defining_op, float_value, literal, signed_literal
 from ...dialects.equivalents import equivalent
 from ...dialects.kernel.functions import ROUTINE
 from ...dialects.kernel.layout import is_float
 from ...dialects.rewriting import Replacement, apply_patterns, rewrites
-from ...dialects.symbols import Symbols, functions
-from . import bits, conversions, floats, halves, integers
+from ...dialects.symbols import Symbols, functions, referenced_symbol
+from . import bits, conversions, elementary, floats, halves, integers
 from .effects import EffectRules, atomic_add
 from .table import expansion
 
@@ -38,6 +39,20 @@ _DIVISIONS = {
     "arith.remsi": "rem.s",
     "arith.remui": "rem.u",
 }
+_ELEMENTARY: dict[str, Callable[[Term], Term]] = {
+    f"math.{name}": getattr(elementary, name) for name in ("exp", "exp2", "log", "log2", "tanh")
+}
+
+
+def _has_small_product(fma: Operation) -> bool:
+    """Whether a saturated value times a constant is added to a constant at least twice as large."""
+    source, factor, addend = defining_op(fma.operands[0]), *map(literal, fma.operands[1:])
+    if source is None or factor is None or addend is None:
+        return False
+    is_saturated = referenced_symbol(source) in ("ptx.cvt.sat.f32.f32", "ptx.cvt.ftz.sat.f32.f32")
+    return (
+        is_saturated and 1 <= 2 * abs(float_value(factor, f32)) <= float_value(addend, f32) < 1e38
+    )
 
 
 def is_finished(function: kernel.Function) -> bool:
@@ -51,6 +66,8 @@ class ExpansionRules(EffectRules):
         i, count = op.instruction, len(op.results)
         if (results := equivalent(b, i, b.terms(op.operands), count)) is not None:
             return results
+        if str(i) == "fma.rm.f32" and _has_small_product(op):
+            return self._outlined(b, op, f"ptx.{i}.small", lambda x: [floats.small_product_sum(x)])
         name = f"ptx.{i}" + ".pair" * (i.outputs[-1].endswith("?") and count > 1)
         return self._outlined(b, op, name, lambda x: expansion(i, x, self.symbols)[:count])
 
@@ -63,8 +80,10 @@ class ExpansionRules(EffectRules):
         return self._outlined(b, op, name, lambda x: [integers.divide(mnemonic, sign == "s", *x)])
 
     @rewrites(*halves.OPERATIONS)
-    def _half_precision(self, b: Builder, op: Operation) -> Replacement:
+    def _float_arithmetic(self, b: Builder, op: Operation) -> Replacement:
         types = (op.operands[0].type, op.results[0].type)
+        if types[0] == f32 and (function := _ELEMENTARY.get(op.name)):
+            return self._outlined(b, op, f"{op.name}.f32", lambda x: [function(x[0])])
         if not any(map(halves.is_half, types)):
             return None
         test = [predicate(op)] if op.name == "arith.cmpf" else []

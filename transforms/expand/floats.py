@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 
 from xdsl.dialects import math
-from xdsl.dialects.builtin import f64
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import f32, f64
 
 from ...dialects import isa, ptx
 from ...dialects.builder import Term, integer
 from ...dialects.constants import float_bits
 from ...dialects.equivalents import combine, compare
+from . import elementary
 from .formats import Format, canonical_nan, flush, format_of, narrow, odd_sum, to_double, widen
 from .integers import join_pair, split_pair
 from .table import Use, expands, is_float_type
@@ -18,12 +18,13 @@ from .table import Use, expands, is_float_type
 ROUNDING_NUMBERS = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}
 """The modes as `llvm.set.rounding` numbers them, for the host's `xptx.rounded.*` functions."""
 
-_APPROXIMATIONS: dict[str, type[Operation]] = {
-    "sin": math.SinOp,
-    "cos": math.CosOp,
-    "lg2": math.Log2Op,
-    "ex2": math.Exp2Op,
-    "tanh": math.TanhOp,
+_APPROXIMATIONS: dict[str, Callable[[Term], Term]] = {
+    "sin": elementary.sin,
+    "cos": elementary.cos,
+    "lg2": elementary.log2,
+    "ex2": elementary.exp2,
+    "tanh": elementary.tanh,
+    "rsqrt": lambda x: 1.0 / x.sqrt(),
 }
 _Lane = Callable[[Use, Format, Sequence[Term]], Term]
 
@@ -98,14 +99,28 @@ def _arithmetic(u: Use, of: Format, operands: Sequence[Term]) -> Term:
     return _finish(u, of, value)
 
 
-@expands("sin cos lg2 ex2 tanh rsqrt")
+@expands("sin cos lg2 tanh rsqrt")
 @_lanewise
 def _approximation(u: Use, of: Format, operands: Sequence[Term]) -> Term:
-    x = widen(operands[0], of)
-    is_root = u.i.mnemonic == "rsqrt"
-    return _finish(
-        u, of, 1.0 / x.sqrt() if is_root else u.b.make(_APPROXIMATIONS[u.i.mnemonic], [x])
-    )
+    return _finish(u, of, _APPROXIMATIONS[u.i.mnemonic](widen(operands[0], of)))
+
+
+@expands("ex2")
+def _power_of_two(u: Use) -> Term:
+    if u.i.type == "f32":  # Flushing its operand would change nothing.
+        return elementary.exp2(u.x[0], u.has("ftz"))
+    return _approximation(u)
+
+
+def small_product_sum(x: Sequence[Term]) -> Term:
+    """An `fma` that rounds down, where the addend is positive and dwarfs the product.
+
+    The nearest result then differs from the addend by an exact amount, so a second `fma` tells
+    which way it erred. Should that underflow, it still keeps its sign.
+    """
+    nearest = elementary.fma(*x)
+    is_too_large = elementary.fma(x[0], x[1], x[2] - nearest).as_bits() >> 31
+    return (nearest.as_bits() - is_too_large).bitcast(f32)
 
 
 @expands("abs neg", floats=True)
@@ -119,6 +134,8 @@ def _sign(u: Use, of: Format, operands: Sequence[Term]) -> Term:
 @_lanewise
 def _extremum(u: Use, of: Format, operands: Sequence[Term]) -> Term:
     left, right = (operand.as_bits() for operand in operands)
+    if of.bits >= 32 and u.i.flags <= {"ftz"}:
+        return _plain_extremum(u.i.mnemonic == "min", *operands)
     sign = (left ^ right) & of.nan + 1
     if u.has("abs"):
         left, right = left & of.nan, right & of.nan
@@ -129,6 +146,17 @@ def _extremum(u: Use, of: Format, operands: Sequence[Term]) -> Term:
     best = (right_is_nan | is_better & ~left_is_nan).select(left, right)
     is_nan = left_is_nan | right_is_nan if u.has("NaN") else left_is_nan & right_is_nan
     return is_nan.select(canonical_nan(best), best | sign if u.has("xorsign") else best)
+
+
+def _plain_extremum(is_least: bool, left: Term, right: Term) -> Term:
+    """CPUs have each of these two choices as one instruction. They differ on zeros and NaNs."""
+    test = "olt" if is_least else "ogt"
+    first, second = (
+        a.compare(test, b).select(a, b).as_bits() for a, b in ((left, right), (right, left))
+    )
+    best = (first | second if is_least else first & second).bitcast(left.type)
+    number = right.is_nan().select(canonical_nan(right), right)
+    return left.is_nan().select(number, right.is_nan().select(left, best))
 
 
 @expands("testp")

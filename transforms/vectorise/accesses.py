@@ -13,10 +13,7 @@ from ...dialects import kernel
 from ...dialects.builder import Term
 from ...dialects.kernel import Space
 from ...dialects.kernel.layout import lanes_of, size_of, vector_of
-from .arithmetic import copy
-from .gang import Gang, Routines, give_back
-from .shapes import UNIFORM
-from .vectors import (
+from ...dialects.vectors import (
     all_of,
     assemble,
     concatenate,
@@ -27,6 +24,9 @@ from .vectors import (
     splat,
     unpack,
 )
+from .arithmetic import copy
+from .gang import Gang, Routines, give_back
+from .shapes import UNIFORM
 
 _WIDEST_GAP = 4
 """Values that lie up to this many apart are loaded together with what is between them."""

@@ -12,10 +12,10 @@ from ...dialects.constants import literal
 from ...dialects.kernel.layout import lanes_of, vector_of
 from ...dialects.symbols import Symbols, referenced_symbol
 from ...dialects.traits import is_pure
+from ...dialects.vectors import lane_by_lane, pack, series, splat
 from ..expand import EXPANSION
 from .gang import Gang, Routines, give_back
 from .shapes import UNIFORM, VARYING
-from .vectors import lane_by_lane, pack, series, splat
 
 _VECTOR_MATH = {
     f"math.{name}"

@@ -11,13 +11,23 @@ from ...dialects.builder import Term
 from ...dialects.equivalents import shuffle_control
 from ...dialects.kernel import Shuffle, Update, Vote
 from ...dialects.kernel.layout import element_of, lanes_of, size_of, vector_of
+from ...dialects.vectors import (
+    Buffer,
+    extract,
+    lane_by_lane,
+    pack,
+    reduce,
+    series,
+    shuffle,
+    splat,
+    unpack,
+)
 from ..expand.effects import source_lane
 from ..fission.waits import COMBINE, verdict
 from .accesses import address_of, for_each_lane, gather
 from .arithmetic import copy
 from .gang import Gang
 from .shapes import UNIFORM
-from .vectors import Buffer, extract, lane_by_lane, pack, reduce, series, shuffle, splat, unpack
 
 _NEUTRAL = {
     Update.ADD: 0,

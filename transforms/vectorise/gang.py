@@ -16,8 +16,8 @@ from ...dialects.builder import Builder, Term
 from ...dialects.kernel.functions import ROUTINE
 from ...dialects.kernel.layout import lanes_of, vector_of
 from ...dialects.symbols import Symbols
+from ...dialects.vectors import pack, series, splat, unpack
 from .shapes import UNIFORM, VARYING, Shape, Shapes, is_poison
-from .vectors import pack, series, splat, unpack
 
 Parts = Sequence[Term]
 

@@ -18,6 +18,7 @@ from ...dialects.builder import Term
 from ...dialects.kernel.layout import lanes_of
 from ...dialects.rewriting import walk
 from ...dialects.symbols import referenced_symbol
+from ...dialects.vectors import extract, unpack
 from ..fission.dispatch import REASON
 from ..fission.roles import ASSERT_FAILED
 from .accesses import access, address_of, for_each_lane
@@ -27,7 +28,6 @@ from .gang import Active, Gang, Join
 from .gangs import GangOp, Gangs, LaneOp
 from .nesting import holders_of
 from .shapes import UNIFORM, is_poison, loop_parts, yielded
-from .vectors import extract, unpack
 
 _MOST_SPECULATED_OPS = 8
 """Arms this small, of plain arithmetic, run without a test."""

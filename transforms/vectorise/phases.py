@@ -51,6 +51,7 @@ class Phases:
         self._outer = holders_of(op for op in walk(body) if isinstance(op, kernel.BarrierOp))
         self._common = self._find_common()
         self._slots: dict[SSAValue, _Slot] = {}
+        self._origins: dict[SSAValue, tuple[Attribute, int]] = {}
         self._recomputed: dict[SSAValue, int] = {}
         self._have_exited = False
 
@@ -136,11 +137,14 @@ class Phases:
         return self._b[self._scratch.result].offset(self._gang.number.resize(i64) * size_of(of))
 
     def _load(self, slot: _Slot) -> list[Term]:
-        return [self._place(of).load(of, start) for of, start in slot]
+        parts = [self._place(of).load(of, start) for of, start in slot]
+        self._origins.update({part.value: place for part, place in zip(parts, slot, strict=True)})
+        return parts
 
     def _store(self, slot: _Slot, parts: Sequence[Term]) -> None:
         for (of, start), part in zip(slot, parts, strict=True):
-            self._place(of).store(part, start)
+            if self._origins.get(part.value) != (of, start):
+                self._place(of).store(part, start)
 
     def _transfer(self, values: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
         """Fills the slots of the targets. All values are read before any slot is written."""
@@ -194,8 +198,13 @@ class Phases:
                 phase, following = [*following, op], None
         (finish or self._phase)(phase + (following or []))
 
-    def _phase(self, ops: Sequence[Operation], *endings: Callable[[], None]) -> None:
-        """Runs the ops, and then the endings, for each gang."""
+    def _phase(
+        self,
+        ops: Sequence[Operation],
+        last: Operation | None = None,
+        *endings: Callable[[], None],
+    ) -> None:
+        """Runs the ops for each gang, and then the endings, which use the operands of `last`."""
         b, gang, masking = self._b, self._gang, self._masking
         own: list[Operation] = []
         for op in ops:
@@ -207,7 +216,7 @@ class Phases:
                     own.append(op)
         if not own and not endings:
             return
-        within = {inner for op in own for inner in (op, *walk(op))}
+        within = {last, *(inner for op in own for inner in (op, *walk(op)))}
         with b.count(self._gangs.count(b)) as gang.number:
             end = b.new_block()
             with masking.lanes(self._starting_lanes(end), partial(b.jump, end)):
@@ -235,6 +244,7 @@ class Phases:
     def _phase_into(
         self,
         ops: Sequence[Operation],
+        last: Operation,
         values: Sequence[SSAValue] = (),
         targets: Sequence[SSAValue] = (),
         condition: SSAValue | None = None,
@@ -247,7 +257,7 @@ class Phases:
             endings.append(lambda: answer.set(gang.where(condition).ne(0)))
         if self._moves(values, targets):
             endings.append(partial(self._transfer, values, targets))
-        self._phase(ops, *endings)
+        self._phase(ops, last, *endings)
         if condition is None:
             return None
         return gang.scalar(condition) if answer is None else answer.get()
@@ -272,20 +282,21 @@ class Phases:
             votes.set(votes.get() + gang.where(condition).popcount())
             voters.set(voters.get() + gang.active.bits.popcount())
 
-        self._phase(phase, count)
+        self._phase(phase, op, count)
         gang.define(op.results[0], verdict(op.reduce.data, votes.get(), voters.get()))
 
     def _branch(self, op: scf.IfOp, phase: list[Operation]) -> None:
         b, gang = self._b, self._gang
-        condition = self._phase_into(phase, condition=op.cond)
+        condition = self._phase_into(phase, op, condition=op.cond)
         assert condition is not None
         join = Join(gang, self._commons(op.results, op.results))
 
         def arm(region: Region, given: Sequence[SSAValue]) -> None:
             with gang.scope():
                 if region.first_block is not None:
+                    end = terminator(region.block)
                     self._sequence(
-                        region.block, lambda ops: self._phase_into(ops, given, op.results)
+                        region.block, lambda ops: self._phase_into(ops, end, given, op.results)
                     )
                 join.arrive(self._commons(given, op.results))
 
@@ -298,7 +309,7 @@ class Phases:
         b, gang = self._b, self._gang
         before, after, _, passed = loop_parts(op)
         again = terminator(after).operands
-        self._phase_into(phase, op.arguments, before.args)
+        self._phase_into(phase, op, op.arguments, before.args)
         self._have_exited |= op in self._masking.exiting
         done, header = b.new_block(), Join(gang, self._commons(before.args, before.args))
         header.arrive(self._commons(op.arguments, before.args))
@@ -316,7 +327,7 @@ class Phases:
             targets += after.args
 
         def test(ops: list[Operation]) -> None:
-            goes_on = self._phase_into(ops, values, targets, condition_of(op))
+            goes_on = self._phase_into(ops, terminator(before), values, targets, condition_of(op))
             assert goes_on is not None
             b.jump_if(~goes_on, done)
 
@@ -328,7 +339,9 @@ class Phases:
                 gang.define(result, gang.scalar(value))
         with gang.scope():
             if not is_direct:
-                self._sequence(after, lambda ops: self._phase_into(ops, again, before.args))
+                self._sequence(
+                    after, lambda ops: self._phase_into(ops, terminator(after), again, before.args)
+                )
             self._masking.poll()
             header.arrive(self._commons(again, before.args))
         b.block = done

@@ -6,10 +6,10 @@ from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import DenseArrayBase, i1, i8, i32, i64
 from xdsl.ir import Attribute
 
-from ...dialects import kernel
-from ...dialects.builder import INDEX, Builder, Term
-from ...dialects.constants import dense_attribute, literal
-from ...dialects.kernel.layout import element_of, lanes_of, size_of, vector_of
+from . import kernel
+from .builder import INDEX, Builder, Term
+from .constants import dense_attribute, literal
+from .kernel.layout import element_of, lanes_of, size_of, vector_of
 
 
 def numbers(b: Builder, lanes: Iterable[int], of: Attribute) -> Term:
