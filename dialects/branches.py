@@ -21,6 +21,8 @@ from .location import error_at
 
 LIKELY = "kernel.likely"
 """On a conditional branch: what its condition nearly always is."""
+UNROLL = "kernel.unroll"
+"""On a branch that closes a loop with a fixed number of trips: unroll it fully."""
 
 _JUMPS = ("cf.br", "llvm.br")
 _FORKS = ("cf.cond_br", "llvm.cond_br")

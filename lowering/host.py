@@ -57,6 +57,8 @@ def register_bits() -> int:
 
 def _new_machine() -> Any:
     llvm, features = _llvm(), _features()
+    if register_bits() > 128:  # Under a mask, even a slow gather beats a branch for each lane.
+        features += ",+fast-gather"
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=llvm.get_host_cpu_name(), features=features, opt=2, reloc="pic", codemodel="small"
     )

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ..dialects import llvm as more
-from ..dialects.branches import LIKELY, case_values, edges, terminator
+from ..dialects.branches import LIKELY, UNROLL, case_values, edges, terminator
 from ..dialects.builder import predicate
 from ..dialects.location import error_at
 from .debug_lines import Metadata
@@ -340,12 +340,13 @@ class _FunctionPrinter:
         if (likely := op.attributes.get(LIKELY)) is not None:
             weights = "i32 2000, i32 1" if likely else "i32 1, i32 2000"
             text += ", !prof " + self._metadata.node(f'!{{!"branch_weights", {weights}}}')
-        if more.NO_UNROLL not in op.attributes:
+        if more.NO_UNROLL not in op.attributes and UNROLL not in op.attributes:
             return text
         header = min(op.successors, key=lambda block: int(self._labels[block][1:]))
         if header not in self._loop_ids:
-            disable = self._metadata.node('!{!"llvm.loop.unroll.disable"}')
-            self._loop_ids[header] = self._metadata.node(f"distinct !{{!self, {disable}}}")
+            wish = "full" if UNROLL in op.attributes else "disable"
+            hint = self._metadata.node(f'!{{!"llvm.loop.unroll.{wish}"}}')
+            self._loop_ids[header] = self._metadata.node(f"distinct !{{!self, {hint}}}")
         return f"{text}, !llvm.loop {self._loop_ids[header]}"
 
     @_spells("return unreachable")

@@ -21,6 +21,16 @@ def _shuffle(left: Term, right: Term, lanes: Sequence[int], to: Attribute) -> Te
     return left.builder.make(llvm.ShuffleVectorOp, [left, right], to, {"mask": mask})
 
 
+def _effect(b: Builder, name: str, operands: Sequence[Term]) -> Replacement:
+    """Calls an intrinsic that gives nothing."""
+    sizes = DenseArrayBase.from_list(i32, (len(operands), 0))
+    properties = {"intrin": StringAttr(f"llvm.{name}"), "operandSegmentSizes": sizes}
+    b.insert(
+        llvm.CallIntrinsicOp.create(operands=[x.value for x in operands], properties=properties)
+    )
+    return ()
+
+
 def _lane(b: Builder, op: vector.ExtractOp | vector.InsertOp) -> Term:
     position = op.get_mixed_position()
     whole = op.vector if isinstance(op, vector.ExtractOp) else op.dest
@@ -75,13 +85,12 @@ class VectorRules(CommonRules):
 
     @rewrites(kernel.MaskedStoreOp)
     def _masked_store(self, b: Builder, op: kernel.MaskedStoreOp) -> Replacement:
-        properties = {
-            "intrin": StringAttr("llvm.masked.store"),
-            "operandSegmentSizes": DenseArrayBase.from_list(i32, (3, 0)),
-        }
-        operands = (op.values, op.address, op.mask)
-        b.insert(llvm.CallIntrinsicOp.create(operands=operands, properties=properties))
-        return ()
+        return _effect(b, "masked.store", b.terms((op.values, op.address, op.mask)))
+
+    @rewrites(kernel.PrefetchOp)
+    def _prefetch(self, b: Builder, op: kernel.PrefetchOp) -> Replacement:
+        """For reading, into the nearest cache, as data."""
+        return _effect(b, "prefetch", [b[op.address], *map(b.constant, (0, 3, 1))])
 
     @rewrites(kernel.GatherOp)
     def _gather(self, b: Builder, op: kernel.GatherOp) -> Replacement:

@@ -43,7 +43,7 @@ from .ids import (
     SharedBytesOp,
     ThreadIdOp,
 )
-from .lanes import GatherOp, MaskedLoadOp, MaskedStoreOp, PackOp, UnpackOp
+from .lanes import GatherOp, MaskedLoadOp, MaskedStoreOp, PackOp, PrefetchOp, UnpackOp
 from .lifetime import ConstructorOp, DestructorOp, LifetimeOp
 from .storage import (
     AddressOfOp,
@@ -108,6 +108,7 @@ Kernel = Dialect(
         NoUnrollOp,
         OffsetOp,
         PackOp,
+        PrefetchOp,
         PrintfOp,
         ReturnOp,
         ScratchOp,
@@ -187,6 +188,7 @@ __all__ = [
     "OrderAttr",
     "PackOp",
     "PointerType",
+    "PrefetchOp",
     "PrintfOp",
     "ReturnOp",
     "Scope",

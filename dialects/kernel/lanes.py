@@ -114,3 +114,13 @@ class GatherOp(_MaskedAccess):
         _MaskedAccess.verify_(self)
         if element_of(self.indices.type) not in (i32, i64) or self.scale.value.data < 1:
             raise VerifyException("its indices are i32 or i64, and its scale is above 0")
+
+
+@irdl_op_definition
+class PrefetchOp(IRDLOperation):
+    """Hints that memory will soon be used. The address need not be valid."""
+
+    name = "kernel.prefetch"
+    address = operand_def(PointerType)
+    traits = traits_def(MemoryReadEffect())
+    assembly_format = "$address attr-dict `:` type($address)"

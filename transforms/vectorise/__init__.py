@@ -37,7 +37,7 @@ from ..expand.effects import EffectRules
 from ..fission import LOWERING
 from ..fission.crossings import Area
 from ..fission.dispatch import REASON, make_calls_direct
-from ..flatten import erase_unreachable_blocks, flatten
+from ..flatten import flatten
 from ..inline import inline_call
 from ..simplify import simplify
 from ..specialise import fold_ids
@@ -45,12 +45,12 @@ from . import refusals
 from .addresses import Addresses
 from .arithmetic import is_computation
 from .control import structure_for_masks
-from .gang import Routines
+from .costs import Plan, choose_gangs
+from .gang import Gang, Routines
 from .gangs import WIDTHS
 from .phases import Phases
 from .refusals import Unsuitable
 from .shapes import Shapes
-from .width import choose_gangs
 
 __all__ = ["Target", "Unsuitable", "Vectorise", "prepare", "vectorise"]
 
@@ -95,13 +95,14 @@ def vectorise(entry: kernel.FuncOp, target: Target) -> None:
     shapes = Shapes(entry, gangs, partial(is_computation, symbols=symbols))
     refusals.check_warp_ops(entry, shapes)
 
+    plan = Plan(entry, gangs, shapes)
     old = entry.body.detach_block(entry.body.block)
     entry.body.add_block(new := Block(arg_types=old.arg_types))
     for argument, before in zip(new.args, old.args, strict=True):
         argument.name_hint = before.name_hint
-    routines = Routines(symbols, gangs.lanes)
-    Phases(Builder(new, entry.location), old, gangs, shapes, routines, area).build()
-    erase_unreachable_blocks(entry.body)
+    routines = Routines(symbols, gangs.lanes, target.register_bits)
+    Phases(Gang(Builder(new, entry.location), gangs, shapes, plan, routines), old, area).build()
+    flatten(entry)
     entry.per_block, entry.lanes = UnitAttr(), IntegerAttr(gangs.lanes, i32)
 
 

@@ -24,18 +24,13 @@ from ...dialects.vectors import (
     splat,
     unpack,
 )
+from .addresses import address_of
 from .arithmetic import copy
 from .gang import Gang, Routines, give_back
 from .shapes import UNIFORM
 
 _WIDEST_GAP = 4
 """Values that lie up to this many apart are loaded together with what is between them."""
-
-
-def address_of(pointer: SSAValue) -> tuple[SSAValue, Space]:
-    """The integer behind a pointer. Each pointer is made just for the op that uses it."""
-    assert isinstance(op := pointer.owner, kernel.ToPointerOp)
-    return op.input, op.result.type.space
 
 
 def for_each_lane(gang: Gang, op: Operation) -> None:
@@ -67,7 +62,7 @@ def access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
     if of == i1 or size_of(of) > 8 or (op.order and space not in (Space.SHARED, Space.LOCAL)):
         for_each_lane(gang, op)
         return
-    plan = Access(gang.routines, space, of, len(op.values), bool(stored))
+    moves = Access(gang.routines, space, of, len(op.values), bool(stored))
     offset = op.offset.value.data if op.offset else 0
     rest = [gang.active.bits, *map(gang.vector, stored)]
     base, *index = gang.parts(address)
@@ -76,14 +71,20 @@ def access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
     elif index and not shape.signed:
         offset, index = offset + (shape.scale << 31), [index[0] ^ 1 << 31]
     pointer = base.to_pointer(space).offset(offset)
-    if shape.stride is None:
-        loaded = plan.varying(shape.scale or 1, [pointer, *index, *rest])
+    if (distance := gang.plan.prefetches.get(op)) is not None:
+        first = _element(pointer, index[0], shape.scale) if index else pointer
+        for line in range(0, gang.lanes * size_of(of) * len(op.values), 64):
+            gang.b.insert(kernel.PrefetchOp.create(operands=[first.offset(distance + line).value]))
+    if shape.stride is None and address in gang.plan.scattered:
+        loaded = moves.scattered(shape.scale or 1, [pointer, *index, *rest])
+    elif shape.stride is None:
+        loaded = moves.varying(shape.scale or 1, [pointer, *index, *rest])
     elif index:
-        loaded = plan.extended(shape.scale, shape.stride, [pointer, *index, *rest])
+        loaded = moves.extended(shape.scale, shape.stride, [pointer, *index, *rest])
     elif gang.active.is_full and shape.stride == size_of(of) and len(op.values) == 1:
-        loaded = plan.whole(1, pointer, rest[1:])
+        loaded = moves.whole(1, pointer, rest[1:])
     else:
-        loaded = plan.strided(shape.stride, [pointer, *rest])
+        loaded = moves.strided(shape.stride, [pointer, *rest])
     gang.define_each(op.results, loaded)
 
 
@@ -137,7 +138,7 @@ class Access:
             offsets = series(
                 b.constant(0, i32 if abs(stride) < 1 << 24 else i64), stride, self._lanes
             )
-            return self._scattered(1, [pointer, offsets, bits, *values])
+            return self.scattered(1, [pointer, offsets, bits, *values])
 
         return self._call(f"by{stride}", arguments, build, "inline" if is_span else "shared")
 
@@ -170,7 +171,7 @@ class Access:
             if not self._stores:
                 with b.when(all_of(indices.eq(splat(first, self._lanes)))):
                     give_back(b, [splat(value, self._lanes) for value in self._scalars(start, ())])
-            return self._scattered(scale, [pointer, indices, *rest])
+            return self.scattered(scale, [pointer, indices, *rest])
 
         return self._call(f"varying{scale}.i{arguments[1].width}", arguments, build)
 
@@ -200,6 +201,10 @@ class Access:
 
     def _masked(self, step: int, pointer: Term, bits: Term, values: Sequence[Term]) -> list[Term]:
         b, (start, places, length) = pointer.builder, self._span(step, pointer)
+        register = self._routines.register_bits // (8 * self._size)
+        if self._stores and step == 1 and register < self._lanes:
+            self._store_by_registers(register, pointer, bits, *values)
+            return []
         mask = unpack(bits, self._lanes)
         if step != 1:
             owners = {place: lane for each in places for lane, place in enumerate(each)}
@@ -207,13 +212,26 @@ class Access:
         if not self._stores:
             span = b.make(kernel.MaskedLoadOp, [start, mask], vector_of(self._of, length))
             return _picked(span, places)
-        operands = (start.value, mask.value, _interleaved(values, places).value)
-        b.insert(kernel.MaskedStoreOp.create(operands=operands))
+        _masked_store(start, mask, _interleaved(values, places))
         return []
+
+    def _store_by_registers(self, lanes: int, pointer: Term, bits: Term, values: Term) -> None:
+        """A masked store is slow on many CPUs, so only a register that needs one gets it."""
+        b = pointer.builder
+        for first in range(0, self._lanes, lanes):
+            own, start = bits.field(first, lanes), pointer.offset(first * self._size)
+            part, following = shuffle(values, range(first, first + lanes)), b.new_block()
+            b.jump_if(own.eq(0), following)
+            with b.when(own.eq((1 << lanes) - 1)):
+                start.store(part)
+                b.jump(following)
+            _masked_store(start, unpack(own, lanes), part)
+            b.jump(following)
+            b.block = following
 
     # Addresses that lie anywhere.
 
-    def _scattered(self, scale: int, arguments: Sequence[Term]) -> list[Term]:
+    def scattered(self, scale: int, arguments: Sequence[Term]) -> list[Term]:
         def build(pointer: Term, indices: Term, bits: Term, *values: Term) -> Sequence[Term]:
             b = pointer.builder
             with b.when(bits.eq(self._full)):
@@ -258,6 +276,11 @@ class Access:
 def gather(pointer: Term, indices: Term, scale: int, mask: Term, of: Attribute) -> Term:
     result, properties = vector_of(of, lanes_of(mask.type)), {"scale": IntegerAttr(scale, i64)}
     return pointer.builder.make(kernel.GatherOp, [pointer, mask, indices], result, properties)
+
+
+def _masked_store(pointer: Term, mask: Term, values: Term) -> None:
+    operands = (pointer.value, mask.value, values.value)
+    pointer.builder.insert(kernel.MaskedStoreOp.create(operands=operands))
 
 
 def _element(pointer: Term, index: Term, scale: int) -> Term:

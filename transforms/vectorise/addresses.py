@@ -24,6 +24,12 @@ _OFFSETS = (Space.SHARED, Space.LOCAL, Space.CONSTANT)
 _TAKE_POINTER = ("kernel.atomic", "kernel.compare_exchange", "kernel.in_space", "func.call")
 
 
+def address_of(pointer: SSAValue) -> tuple[SSAValue, Space]:
+    """The integer behind a pointer. Each pointer is made just for the op that uses it."""
+    assert isinstance(op := pointer.owner, kernel.ToPointerOp)
+    return op.input, op.result.type.space
+
+
 def _integer_for(space: Space) -> Attribute:
     return i32 if space in _OFFSETS else i64
 

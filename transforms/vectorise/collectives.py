@@ -24,7 +24,8 @@ from ...dialects.vectors import (
 )
 from ..expand.effects import source_lane
 from ..fission.waits import COMBINE, verdict
-from .accesses import address_of, for_each_lane, gather
+from .accesses import for_each_lane, gather
+from .addresses import address_of
 from .arithmetic import copy
 from .gang import Gang
 from .shapes import UNIFORM

@@ -17,6 +17,8 @@ from ...dialects.kernel.functions import ROUTINE
 from ...dialects.kernel.layout import lanes_of, vector_of
 from ...dialects.symbols import Symbols
 from ...dialects.vectors import pack, series, splat, unpack
+from .costs import Plan
+from .gangs import Gangs
 from .shapes import UNIFORM, VARYING, Shape, Shapes, is_poison
 
 Parts = Sequence[Term]
@@ -32,7 +34,8 @@ class Active(NamedTuple):
 class Routines:
     """Functions that stand for a sequence of ops, which is then built only once."""
 
-    def __init__(self, symbols: Symbols, lanes: int):
+    def __init__(self, symbols: Symbols, lanes: int, register_bits: int):
+        self.register_bits = register_bits
         self.symbols = symbols
         self.lanes = lanes
         self.full = (1 << lanes) - 1
@@ -75,8 +78,10 @@ class Gang:
     active: Active
     fetch: Callable[[SSAValue], None]
 
-    def __init__(self, b: Builder, shapes: Shapes, routines: Routines):
+    def __init__(self, b: Builder, gangs: Gangs, shapes: Shapes, plan: Plan, routines: Routines):
         self.b = b
+        self.gangs = gangs
+        self.plan = plan
         self.shapes = shapes
         self.routines = routines
         self.lanes, self.full = routines.lanes, routines.full

@@ -14,20 +14,21 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...dialects import kernel
 from ...dialects.branches import terminator
-from ...dialects.builder import Term
-from ...dialects.kernel.layout import lanes_of
-from ...dialects.rewriting import walk
+from ...dialects.builder import Builder, Term
+from ...dialects.kernel.layout import lanes_of, vector_of
+from ...dialects.rewriting import defined_by, walk
 from ...dialects.symbols import referenced_symbol
-from ...dialects.vectors import extract, unpack
+from ...dialects.vectors import extract, lane_by_lane, unpack
 from ..fission.dispatch import REASON
 from ..fission.roles import ASSERT_FAILED
-from .accesses import access, address_of, for_each_lane
-from .arithmetic import compute, copy, is_computation
+from .accesses import access, for_each_lane
+from .addresses import address_of
+from .arithmetic import compute, copy
 from .collectives import atomic, warp_op
 from .gang import Active, Gang, Join
-from .gangs import GangOp, Gangs, LaneOp
-from .nesting import holders_of
-from .shapes import UNIFORM, is_poison, loop_parts, yielded
+from .gangs import GangOp, LaneOp
+from .nesting import body_of, holders_of, loop_parts, yielded
+from .shapes import UNIFORM, is_poison
 
 _MOST_SPECULATED_OPS = 8
 """Arms this small, of plain arithmetic, run without a test."""
@@ -42,17 +43,13 @@ class Survivors(Protocol):
     def remove(self, bits: Term) -> None: ...
 
 
-def body_of(region: Region) -> list[Operation]:
-    return list(region.block.ops)[:-1] if region.first_block else []
-
-
 class Masking:
     """Attributes:
     exiting: The ops within which a thread may exit.
     """
 
-    def __init__(self, gang: Gang, gangs: Gangs, body: Block, survivors: Survivors):
-        self._gang, self._gangs, self._b = gang, gangs, gang.b
+    def __init__(self, gang: Gang, body: Block, survivors: Survivors):
+        self._gang, self._b = gang, gang.b
         self._survivors = survivors
         self.exiting = holders_of(op for op in walk(body) if isinstance(op, kernel.ExitOp))
         self._escape: Callable[[], None] = lambda: None
@@ -84,7 +81,7 @@ class Masking:
                 gang.define(
                     result, gang.number if isinstance(op, GangOp) else b.bits(0, result.type)
                 )
-            case _ if is_computation(op, gang.routines.symbols):
+            case _ if gang.shapes.is_pure(op):
                 compute(gang, op)
             case kernel.LoadOp() | kernel.StoreOp():
                 access(gang, op)
@@ -136,7 +133,7 @@ class Masking:
                 extract(gang.vector(value), lane).resize(i64).value
                 for value in (op.operands[:3] if isinstance(op, func.CallOp) else ())
             ]
-            thread = self._gangs.first_thread(gang.number) + lane
+            thread = gang.gangs.first_thread(gang.number) + lane
             b.insert(kernel.FaultOp(kind, message, thread.value, details))
             b.insert(kernel.ReturnOp())
         for result in op.results:
@@ -146,7 +143,9 @@ class Masking:
 
     def _control(self, op: scf.IfOp | scf.WhileOp) -> None:
         gang, b = self._gang, self._b
-        if isinstance(op, scf.WhileOp):
+        if op in gang.plan.scalar_loops:
+            self._scalar_loop(op)
+        elif isinstance(op, scf.WhileOp):
             is_uniform = gang.shapes[loop_parts(op)[2]] == UNIFORM
             (self._uniform_loop if is_uniform else self._divergent_loop)(op)
         elif self._is_cheap(op):
@@ -255,6 +254,25 @@ class Masking:
             self._gang.define(argument, *self._gang.parts(value))
         self.run(body_of(op.after_region))
         self.poll()
+
+    def _scalar_loop(self, op: Operation) -> None:
+        """Each lane in turn runs a copy of the loop, which is flattened later."""
+        gang, b = self._gang, self._b
+        inside = {value for inner in (op, *walk(op)) for value in defined_by(inner)}
+        used = (value for inner in (op, *walk(op)) for value in inner.operands)
+        given = list(dict.fromkeys(value for value in used if value not in inside))
+
+        def run(scalars: list[Term]) -> list[Term]:
+            own = b.insert(op.clone({v: x.value for v, x in zip(given, scalars, strict=True)}))
+            for loop in [each for each in (own, *walk(own)) if isinstance(each, scf.WhileOp)]:
+                end = Builder.before(terminator(loop.after_region.block))
+                leave = [kernel.ExitOp(), scf.YieldOp()]
+                end.insert(scf.IfOp(end.add(kernel.StopRequestedOp()).value, [], leave))
+            return b.terms(own.results)
+
+        operands = [gang.either(value) for value in given]
+        types = [vector_of(of, gang.lanes) for of in op.result_types]
+        gang.define_each(op.results, lane_by_lane(gang.active.bits, operands, types, run))
 
     def _divergent_loop(self, op: scf.WhileOp) -> None:
         """The results are only touched in a trip after which some lanes leave."""

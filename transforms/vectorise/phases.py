@@ -13,25 +13,26 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, i1, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i32, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...dialects import kernel
-from ...dialects.branches import terminator
-from ...dialects.builder import Builder, Term
+from ...dialects.branches import UNROLL, terminator
+from ...dialects.builder import Term
 from ...dialects.constants import defining_op
 from ...dialects.kernel.layout import size_of
 from ...dialects.rewriting import walk
 from ..fission.crossings import Area
 from ..fission.waits import verdict
-from .arithmetic import is_computation, is_range_test
-from .gang import Active, Gang, Join, Routines
-from .gangs import GangOp, Gangs
+from .arithmetic import is_range_test
+from .gang import Active, Gang, Join
+from .gangs import GangOp
 from .masking import Masking
-from .nesting import condition_of, holders_of
-from .shapes import UNIFORM, Shapes, is_poison, loop_parts, yielded
+from .nesting import condition_of, holders_of, loop_parts, yielded
+from .shapes import UNIFORM, is_poison
 
 _MOST_RECOMPUTED_OPS = 12
+_MOST_UNROLLED_OPS = 160
 _Slot = Sequence[tuple[Attribute, int]]
 """The type of each part, and where the array of it starts."""
 
@@ -39,15 +40,13 @@ _Slot = Sequence[tuple[Attribute, int]]
 class Phases:
     """Builds the new body of an entry from the old one, `body`."""
 
-    def __init__(
-        self, b: Builder, body: Block, gangs: Gangs, shapes: Shapes, routines: Routines, area: Area
-    ):
-        self._b, self._body, self._gangs, self._area = b, body, gangs, area
-        self._gang = gang = Gang(b, shapes, routines)
+    def __init__(self, gang: Gang, body: Block, area: Area):
+        self._gang, self._gangs, self._body, self._area = gang, gang.gangs, body, area
+        self._b = b = gang.b
         gang.fetch, gang.active = self._fetch, Active(b.constant(gang.full), is_full=True)
         gang.define_each(body.args, b.terms(b.block.args))
         self._scratch = b.insert(kernel.ScratchOp(0, 0))
-        self._masking = Masking(gang, gangs, body, self)
+        self._masking = Masking(gang, body, self)
         self._outer = holders_of(op for op in walk(body) if isinstance(op, kernel.BarrierOp))
         self._common = self._find_common()
         self._slots: dict[SSAValue, _Slot] = {}
@@ -69,7 +68,7 @@ class Phases:
     # Values.
 
     def _is_pure(self, op: Operation) -> bool:
-        return is_computation(op, self._gang.routines.symbols)
+        return self._gang.shapes.is_pure(op)
 
     def _outer_ops(self, block: Block) -> Iterator[Operation]:
         """The ops that no op without a barrier holds."""
@@ -229,6 +228,9 @@ class Phases:
                     ending()
                 b.jump(end)
             b.block = end
+        is_small = len(within) * self._gangs.most <= _MOST_UNROLLED_OPS
+        if self._gangs.block and is_small and not any(isinstance(op, scf.WhileOp) for op in within):
+            terminator(end).attributes[UNROLL] = UnitAttr()
         if any(isinstance(op, kernel.ExitOp) for op in within):
             self._have_exited = True
             with b.when(self._living.get().eq(0)):

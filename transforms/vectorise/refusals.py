@@ -18,8 +18,8 @@ from ...dialects.rewriting import defined_by, walk
 from ...dialects.traits import is_pure
 from ..fission.state import Wait
 from ..fission.waits import wait_of
-from .nesting import ancestors, condition_of, holders_of
-from .shapes import UNIFORM, Shapes, loop_parts
+from .nesting import ancestors, condition_of, holders_of, loop_parts
+from .shapes import UNIFORM, Shapes
 
 MOST_OPS = 50_000
 """The most that inlining, or the copying of tails, may add to an entry."""

@@ -24,6 +24,7 @@ from ...dialects.constants import literal, to_signed
 from ...dialects.kernel.layout import bit_width
 from .bounds import Bounds, trailing_zeros
 from .gangs import GangOp, Gangs, LaneOp
+from .nesting import loop_parts, yielded
 
 
 class Shape(NamedTuple):
@@ -83,25 +84,12 @@ def is_poison(value: SSAValue) -> bool:
     return isinstance(value.owner, ub.PoisonOp)
 
 
-def yielded(op: scf.IfOp) -> list[Sequence[SSAValue]]:
-    """What each arm gives."""
-    return [
-        terminator(region.block).operands if region.first_block else () for region in op.regions
-    ]
-
-
-def loop_parts(op: scf.WhileOp) -> tuple[Block, Block, SSAValue, Sequence[SSAValue]]:
-    """The two blocks, the condition, and the values that go with it."""
-    condition, *passed = terminator(op.before_region.block).operands
-    return op.before_region.block, op.after_region.block, condition, passed
-
-
 class Shapes:
     """`is_pure` says which ops compute their results from their operands alone."""
 
     def __init__(self, entry: kernel.FuncOp, gangs: Gangs, is_pure: Callable[[Operation], bool]):
         self._gangs = gangs
-        self._is_pure = is_pure
+        self.is_pure = is_pure
         self._facts = {argument: _uniform(argument) for argument in entry.args}
         self._visit(entry.body.block)
 
@@ -129,7 +117,7 @@ class Shapes:
                 self._branch(op)
             elif isinstance(op, scf.WhileOp):
                 self._loop(op)
-            elif len(op.results) == 1 and self._is_pure(op):
+            elif len(op.results) == 1 and self.is_pure(op):
                 self._facts[op.results[0]] = self._computed(op)
             elif op.results:
                 is_uniform = self._gives_uniform(op)
@@ -183,7 +171,7 @@ class Shapes:
             case kernel.VoteOp() | kernel.WarpReduceOp():
                 return all(uniform[1:])
             case _:
-                return all(uniform) and (isinstance(op, kernel.LoadOp) or self._is_pure(op))
+                return all(uniform) and (isinstance(op, kernel.LoadOp) or self.is_pure(op))
 
     def _computed(self, op: Operation) -> Facts:
         result, given = op.results[0], [self._facts[operand] for operand in op.operands]
