@@ -16,7 +16,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects import scf
+from xdsl.ir import Operation, Region, SSAValue
 
 from ..dialects import kernel
 from ..dialects.constants import defining_op
@@ -49,6 +50,9 @@ class Uniformity:
         self.flow = FlowGraph(function)
         stretches = self.flow.stretches
         self._home = {op: stretch for stretch in stretches for op in stretch.ops}
+        self._branches: dict[Operation | Stretch, Stretch] = {
+            s.branch: s for s in stretches if s.branch is not None
+        }
         self._sources = predecessors(stretches, following)
         self._memory_is_phased = self._is_entry and (
             never_spins or not any(map(_orders_threads, self._home))
@@ -78,14 +82,15 @@ class Uniformity:
 
     def is_divergent(self, branch: Operation | Stretch) -> bool:
         """Whether threads may take different ways at a branch or an `scf` op."""
-        return branch in self._divergent or any(s.branch is branch for s in self._divergent)
+        return self._branches.get(branch, branch) in self._divergent
 
     def is_reached_together(self, op: Operation) -> bool:
-        """Whether the threads of a block run `op`, which has no regions, all or none.
+        """Whether the threads of a block run `op`, a branch or an op without regions, all or none.
 
         Threads that will end without meeting another convergent op do not count.
         """
-        return UNIFORM in op.attributes or self._home.get(op) not in self._under_divergence
+        stretch = self._home.get(op) or self._branches.get(op)
+        return UNIFORM in op.attributes or stretch not in self._under_divergence
 
     def _record_uses(self, stretch: Stretch) -> None:
         for value in (*stretch.conditions, *(v for op in stretch.ops for v in op.operands)):
@@ -143,7 +148,7 @@ class Uniformity:
 
     def _diverge(self, branch: Stretch) -> None:
         """Marks what depends on the way that each thread takes at a divergent branch."""
-        if sum(not _is_dead_end(target) for target in following(branch)) < 2:
+        if len(_onward(branch)) < 2:
             return
         meeting = self._meeting_points.get(branch)
         apart = _influence(branch, meeting, following)
@@ -169,10 +174,7 @@ class Uniformity:
 
     @cached_property
     def _meeting_points(self) -> dict[Stretch, Stretch]:
-        def without_dead_ends(stretch: Stretch) -> list[Stretch]:
-            return [target for target in following(stretch) if not _is_dead_end(target)]
-
-        return _post_dominators(self.flow.stretches, without_dead_ends)
+        return _post_dominators(self.flow.stretches, _onward)
 
     @cached_property
     def _under_divergence(self) -> set[Stretch]:
@@ -217,6 +219,19 @@ def _orders_threads(op: Operation) -> bool:
             "memref.atomic_rmw",
         )
     return op.name != "cf.assert"
+
+
+def _onward(stretch: Stretch) -> list[Stretch]:
+    """The targets at which threads may meet others again, or still compute something."""
+    targets = following(stretch)
+    if isinstance(stretch.branch, scf.IfOp):  # An arm that exits shares no code with the rest.
+        arms = zip(targets, stretch.branch.regions, strict=True)
+        targets = [target for target, arm in arms if not _ends_thread(arm)]
+    return [target for target in targets if not _is_dead_end(target)]
+
+
+def _ends_thread(region: Region) -> bool:
+    return any(has(op, kernel.NoReturn) for block in region.blocks for op in block.ops)
 
 
 def _is_dead_end(stretch: Stretch) -> bool:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -64,15 +65,18 @@ def check_count(parameters: Sequence[Parameter], count: int) -> None:
 
 
 def _sizes(name: str, given: Any, bound: Sizes | None) -> Sizes:
-    if type(given) is int and 1 <= given <= _LIMITS[name][0] and bound is None:
-        return given, 1, 1
     try:
-        is_several = type(given) is tuple or np.ndim(given)
+        is_several = type(given) is tuple or (type(given) is not int and np.ndim(given))
         sizes = tuple(map(operator.index, given if is_several else (given,)))
     except (TypeError, ValueError):
         sizes = ()
     if not 1 <= len(sizes) <= 3:
         raise ValueError(f"{name} is an integer or a tuple of one to three, not {given!r}")
+    return _within_limits(name, sizes, bound)
+
+
+@lru_cache(maxsize=256)
+def _within_limits(name: str, sizes: Sizes, bound: Sizes | None) -> Sizes:
     sizes += (1,) * (3 - len(sizes))
     for axis, size, limit in zip("xyz", sizes, _LIMITS[name], strict=True):
         if not 1 <= size <= limit:

@@ -6,10 +6,10 @@ It then also runs a launch alone that would be over before a worker has woken.
 
 import ctypes
 import struct
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf, prod
+from time import perf_counter
 
 from ..dialects.errors import Position
 from ..lowering.abi import SCRATCH_ALIGNMENT, Control, Layout, Slot
@@ -17,7 +17,7 @@ from . import workers
 from .arguments import Launch, encode
 from .arrays import Array
 from .errors import KernelFault
-from .workers import Crew, Job
+from .workers import Crew, Job, Seat
 
 _GUARD = SCRATCH_ALIGNMENT
 """Bytes around shared memory, where a small overrun harms nothing."""
@@ -30,7 +30,6 @@ _CLAIMS_PER_THREAD = 32
 _LARGEST_CLAIM = 4096
 
 _CONTEXT = struct.Struct(f"{Slot.BLOCK_ID:d}q")
-_FRESH_CONTROL = bytes(8 * Control.COUNT)
 _STOP, _FAULT, _NEXT_BLOCK = map(int, (Control.STOP, Control.FAULT, Control.NEXT_BLOCK))
 
 
@@ -53,75 +52,74 @@ class Code:
 
 def run(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
     """`constants` are the address and the size of constant memory."""
-    layout, blocks, threads = code.layout, prod(launch.grid), prod(launch.block)
-    takes_part = layout.most_ops is not None
-    is_short = takes_part and blocks * code.block_seconds < _WAKING_SECONDS
-    cores = 1 if is_short or blocks == 1 else min(workers.core_count(), blocks)
-    # A block may wait for its neighbour, which must then not be queued behind it.
-    claim = (
-        1 if layout.may_spin else min(blocks // (_CLAIMS_PER_THREAD * cores) + 1, _LARGEST_CLAIM)
-    )
-    shared_end = _GUARD + layout.shared_bytes + launch.shared_bytes
+    _, grid, block, shared_bytes, arguments, timeout = launch
+    layout, blocks, threads = code.layout, prod(grid), prod(block)
+    most_ops = layout.most_ops
+    is_short = blocks == 1 or blocks * code.block_seconds < _WAKING_SECONDS
+    cores = 1 if is_short else min(workers.core_count(), blocks)
+    if layout.may_spin:  # A block may wait for its neighbour, which must not be queued behind it.
+        claim = 1
+    else:
+        claim = min(
+            blocks if is_short else blocks // (_CLAIMS_PER_THREAD * cores) + 1, _LARGEST_CLAIM
+        )
+    shared_end = _GUARD + layout.shared_bytes + shared_bytes
     local_start = shared_end + -shared_end % SCRATCH_ALIGNMENT + _GUARD
     local_size = layout.local_bytes[0] + layout.local_bytes[1] * threads
     crew = workers.take_crew()
-    crew.control.bytes[:] = _FRESH_CONTROL
-    common = (
+    words, jobs = crew.words, list[Job]()
+    words[_STOP] = words[_FAULT] = words[_NEXT_BLOCK] = 0
+    addresses = (
         crew.control.address,
-        _pack(crew, launch, code.offsets),
+        _pack(crew, launch, code.offsets) if arguments else 0,
         code.variables,
-        *constants,
-        *launch.grid,
-        *launch.block,
-        launch.shared_bytes,
-        claim,
-        local_size,
     )
-
-    def seated(seat: workers.Seat, claims: int) -> int:
-        memory = seat.scratch.reserve(local_start + local_size)
-        bases = (memory + local_start, memory + _GUARD)
-        _CONTEXT.pack_into(seat.context.bytes, 0, *common, *bases, claims)
-        return seat.context.address
-
-    jobs: list[Job] = []
-    start, words = time.perf_counter(), crew.words
-    deadline = start + (launch.timeout or inf)
+    common = addresses + constants + grid + block + (shared_bytes, claim, local_size)
+    start = perf_counter()
+    deadline, in_time = start + (timeout or inf), True
     try:
-        for worker in crew.workers(cores - takes_part):
-            jobs.append(Job(code.run_grid, seated(worker, -1), (crew, launch, code)))
+        for worker in crew.workers(cores - (most_ops is not None)):
+            context = _seat(worker, common, local_start, local_size, -1)
+            jobs.append(Job(code.run_grid, context, (crew, launch, code)))
             worker.jobs.put(jobs[-1])
-        in_time = True
-        if layout.most_ops is not None:
-            claims = _OPS_BETWEEN_CHECKS // (layout.most_ops * threads * claim) + 1
-            context = seated(crew.caller, claims)
+        if most_ops is not None:
+            claims = _OPS_BETWEEN_CHECKS // (most_ops * threads * claim) + 1
+            context = _seat(crew.caller, common, local_start, local_size, claims)
             while not code.run_grid(context) and words[_NEXT_BLOCK] < blocks and in_time:
-                in_time = time.perf_counter() < deadline
-            code.block_seconds = (time.perf_counter() - start) * cores / blocks
-            for job in jobs:
-                job.run(is_wanted=False)
-        in_time = in_time and _wait(jobs, deadline)
+                in_time = perf_counter() < deadline
+            code.block_seconds = (perf_counter() - start) * cores / blocks
+        if jobs and in_time:
+            in_time = _wait(jobs, deadline, are_needed=most_ops is None)
     finally:
         if jobs:
             words[_STOP] = 1
-            _wait(jobs, inf)
+            _wait(jobs, inf, are_needed=False)
         fault = _fault(words, layout, launch) if words[_FAULT] else None
         workers.give_back(crew)
     if fault is not None:
         raise fault
     if not in_time:
-        message = f"{launch.signature.name} was stopped after {launch.timeout:g} seconds"
+        message = f"{launch.signature.name} was stopped after {timeout:g} seconds"
         raise KernelFault("timeout", message, launch.signature.position)
 
 
-def _wait(jobs: Sequence[Job], deadline: float) -> bool:
-    """Once one job has ended, no block is left for those that have not begun."""
+def _seat(seat: Seat, common: Sequence[int], local_start: int, local_size: int, claims: int) -> int:
+    """Fills a thread's context, and gives its address."""
+    memory = seat.scratch.reserve(local_start + local_size)
+    _CONTEXT.pack_into(
+        seat.context.bytes, 0, *common, memory + local_start, memory + _GUARD, claims
+    )
+    return seat.context.address
+
+
+def _wait(jobs: Sequence[Job], deadline: float, are_needed: bool) -> bool:
+    """Once one thread has found no block left, the jobs that have not begun are withdrawn."""
     for job in jobs:
-        while not job.wait(min(_LONGEST_WAIT, deadline - time.perf_counter())):
-            if time.perf_counter() >= deadline:
+        if not are_needed or job is not jobs[0]:
+            job.run(is_wanted=False)
+        while not job.wait(min(_LONGEST_WAIT, deadline - perf_counter())):
+            if perf_counter() >= deadline:
                 return False
-        for other in jobs if job is jobs[0] else ():
-            other.run(is_wanted=False)
     return True
 
 

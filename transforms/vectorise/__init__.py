@@ -76,6 +76,13 @@ def prepare(module: ModuleOp) -> None:
 
 def vectorise(entry: kernel.FuncOp, target: Target) -> None:
     """Takes an entry of a prepared module. If it raises `Unsuitable`, the entry is spoilt."""
+    try:
+        _vectorise(entry, target)
+    except RecursionError:
+        raise Unsuitable(entry, "its loops are nested too deeply") from None
+
+
+def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     graph = CallGraph(enclosing_module(entry))
     symbols = graph.symbols
     refusals.check_calls(entry, graph)
@@ -88,10 +95,10 @@ def vectorise(entry: kernel.FuncOp, target: Target) -> None:
     refusals.check_barriers(entry)
 
     gangs = choose_gangs(entry, target.register_bits, target.lanes)
-    apply_patterns(entry, ExpansionRules(symbols))
     gang, lane = gangs.place_threads(entry)
     has_barriers = any(isinstance(op, kernel.BarrierOp) for op in walk(entry))
     Addresses(entry).place_locals(gangs, gang, lane, has_barriers, area := Area())
+    apply_patterns(entry, ExpansionRules(symbols))
     shapes = Shapes(entry, gangs, partial(is_computation, symbols=symbols))
     refusals.check_warp_ops(entry, shapes)
 
@@ -104,6 +111,7 @@ def vectorise(entry: kernel.FuncOp, target: Target) -> None:
     Phases(Gang(Builder(new, entry.location), gangs, shapes, plan, routines), old, area).build()
     flatten(entry)
     entry.per_block, entry.lanes = UnitAttr(), IntegerAttr(gangs.lanes, i32)
+    entry.not_vectorised = None
 
 
 def _inline_all(entry: kernel.FuncOp, symbols: Symbols) -> None:

@@ -27,8 +27,9 @@ from ...dialects.vectors import (
 from .addresses import address_of
 from .arithmetic import copy
 from .gang import Gang, Routines, give_back
-from .shapes import UNIFORM
+from .shapes import UNIFORM, VARYING
 
+_HUGE_STRIDE = 1 << 24
 _WIDEST_GAP = 4
 """Values that lie up to this many apart are loaded together with what is between them."""
 
@@ -66,8 +67,9 @@ def access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
     offset = op.offset.value.data if op.offset else 0
     rest = [gang.active.bits, *map(gang.vector, stored)]
     base, *index = gang.parts(address)
-    if lanes_of(base.type):
-        base, index = gang.b.constant(0, address.type), [base]
+    may_wrap = address.type == i32 and abs(shape.stride or 0) >= _HUGE_STRIDE
+    if shape == VARYING or may_wrap:
+        shape, base, index = VARYING, gang.b.constant(0, address.type), [gang.vector(address)]
     elif index and not shape.signed:
         offset, index = offset + (shape.scale << 31), [index[0] ^ 1 << 31]
     pointer = base.to_pointer(space).offset(offset)
@@ -136,7 +138,7 @@ class Access:
             if is_span:
                 return self._masked(step, pointer, bits, values)
             offsets = series(
-                b.constant(0, i32 if abs(stride) < 1 << 24 else i64), stride, self._lanes
+                b.constant(0, i32 if abs(stride) < _HUGE_STRIDE else i64), stride, self._lanes
             )
             return self.scattered(1, [pointer, offsets, bits, *values])
 

@@ -21,7 +21,8 @@ from ..fission.crossings import Area
 from .gangs import Gangs
 
 _OFFSETS = (Space.SHARED, Space.LOCAL, Space.CONSTANT)
-_TAKE_POINTER = ("kernel.atomic", "kernel.compare_exchange", "kernel.in_space", "func.call")
+_WIDEST_WORD = 16
+_ATOMICS = kernel.AtomicOp | kernel.CompareExchangeOp
 
 
 def address_of(pointer: SSAValue) -> tuple[SSAValue, Space]:
@@ -124,15 +125,15 @@ class Addresses:
     def _convert(self, b: Builder, op: Operation) -> None:
         """A pointer that is passed on becomes its address; in memory, its generic address."""
         in_memory = isinstance(op, kernel.LoadOp | kernel.StoreOp)
-        takes_pointer = in_memory or op.name in _TAKE_POINTER
+        takes_pointer = in_memory or isinstance(op, _ATOMICS | kernel.InSpaceOp)
         for index, operand in enumerate(op.operands):
             if operand not in self._known:
                 continue
             space = self._space(operand)
             if takes_pointer and not index:
-                if op.name not in ("func.call", "kernel.in_space"):
-                    space = self._known[operand].space
-                self.local_escapes |= space == Space.LOCAL and not in_memory
+                home = self._known[operand].space
+                if in_memory or (isinstance(op, _ATOMICS) and home == Space.SHARED):
+                    space = home
                 op.operands[0] = _pointer(self._number(b, operand, space), space).value
             else:
                 op.operands[index] = self._number(
@@ -154,11 +155,9 @@ class Addresses:
         access of one variable by all lanes is that of one vector.
         """
         frame = Area()
-        offsets = [
-            frame.allocate(op.size.value.data, op.alignment.value.data) for op in self._locals
-        ]
-        alignment = max((op.alignment.value.data for op in self._locals), default=1)
-        size = align_up(frame.size, max(alignment, 16))
+        alignment = max([_WIDEST_WORD, *(op.alignment.value.data for op in self._locals)])
+        offsets = [frame.allocate(op.size.value.data, alignment) for op in self._locals]
+        size = align_up(frame.size, alignment)
         area.allocate(size * gangs.lanes * (gangs.most if is_kept else 1), 1)
         start = gang * (size * gangs.lanes if is_kept else 0)
         own = start + lane * size if self.local_escapes else lane.like(0)

@@ -82,7 +82,9 @@ def _let_threads_leave(entry: kernel.FuncOp) -> None:
     if not forks:
         return
     uniformity, copied = Uniformity(entry, never_spins=True), 0
-    for branch in filter(uniformity.is_divergent, forks):
+    for branch in forks:
+        if uniformity.is_reached_together(branch) and not uniformity.is_divergent(branch):
+            continue
         both = edges(branch)
         side = int(both[0].target in staying)
         tail = list(reachable([both[side].target], successors))
