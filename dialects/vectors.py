@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import DenseArrayBase, i1, i8, i32, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i1, i8, i32, i64
 from xdsl.ir import Attribute
 
 from . import kernel
@@ -41,9 +41,7 @@ def extract(source: Term, lane: Term | int) -> Term:
     b, of = source.builder, element_of(source.type)
     if isinstance(lane, int):
         return b.make(vector.ExtractOp, [source], of, _position(lane))
-    return b.make(
-        vector.ExtractOp, [source, lane.resize(INDEX)], of, _position(vector.DYNAMIC_INDEX)
-    )
+    return b.make(vector.ExtractOp, [source, lane.resize(INDEX)], of, _position(DYNAMIC_INDEX))
 
 
 def assemble(scalars: Sequence[Term]) -> Term:

@@ -165,6 +165,8 @@ class CommonRules(Rules):
         if type(of) is IndexType:
             return i64
         if lanes := lanes_of(of):
+            if of != vector_of(element_of(of), lanes):
+                raise VerifyException(f"the type {of} is not supported; vectors have one dimension")
             return vector_of(self.convert(element_of(of)), lanes)
         if not (is_float(of) or of.name.startswith("llvm.")) and not llvm.is_compatible_type(of):
             raise VerifyException(f"the type {of} is not supported")

@@ -222,9 +222,8 @@ class ConvertKernelToPtx(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for entry in entries(op):
             if entry.per_block:
-                raise error_at(
-                    entry, "this entry has been through fission, so it is for the CPU only"
-                )
+                done = "kernel-vectorise" if entry.lanes else "kernel-fission"
+                raise error_at(entry, f"after {done}, this entry is for the CPU only")
         for step in (LowerCtorDtor(), Flatten(), LowerMemrefs(), LowerBuiltins()):
             step.apply(ctx, op)
         apply_patterns(op, KernelToPtxRules(Symbols(op)))

@@ -84,7 +84,8 @@ def constant_text(value: Attribute, of: Attribute) -> str:
     if is_array and bit_width(element) == 8:
         return f"c{quoted(data)}"
     if not is_array and data == data[:step] * (len(data) // step):
-        return f"splat ({type_text(element)} {scalar_text(int.from_bytes(data[:step], 'little'), element)})"
+        lane = scalar_text(int.from_bytes(data[:step], "little"), element)
+        return f"splat ({type_text(element)} {lane})"
     words = (int.from_bytes(data[at : at + step], "little") for at in range(0, len(data), step))
     items = ", ".join(f"{type_text(element)} {scalar_text(word, element)}" for word in words)
     return f"[{items}]" if is_array else f"<{items}>"

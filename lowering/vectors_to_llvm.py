@@ -33,8 +33,8 @@ def _effect(b: Builder, name: str, operands: Sequence[Term]) -> Replacement:
 
 def _lane(b: Builder, op: vector.ExtractOp | vector.InsertOp) -> Term:
     position = op.get_mixed_position()
-    whole = op.vector if isinstance(op, vector.ExtractOp) else op.dest
-    if len(position) != 1 or len(whole.type.get_shape()) != 1:
+    part = op.result if isinstance(op, vector.ExtractOp) else op.source
+    if len(position) != 1 or lanes_of(part.type):
         raise VerifyException("only one lane of a vector with one dimension can be named")
     return b.constant(position[0]) if isinstance(position[0], int) else b[position[0]]
 

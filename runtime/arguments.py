@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def check_count(parameters: Sequence[Parameter], count: int) -> None:
 def _sizes(name: str, given: Any, bound: Sizes | None) -> Sizes:
     try:
         is_several = type(given) is tuple or (type(given) is not int and np.ndim(given))
-        sizes = tuple(map(operator.index, given if is_several else (given,)))
+        sizes = tuple(map(operator.index, cast(Any, given if is_several else (given,))))
     except (TypeError, ValueError):
         sizes = ()
     if not 1 <= len(sizes) <= 3:

@@ -113,8 +113,9 @@ class CpuDevice:
     def launch(self, variant: Variant, launch: Launch) -> CpuPath:
         for position, argument in enumerate(launch.arguments):
             if type(argument) is Array and argument.on_device:
+                signature = launch.signature
                 raise LaunchError(
-                    f"{launch.signature.name}: the array for {launch.signature.parameters[position]} "
+                    f"{signature.name}: the array for {signature.parameters[position]} "
                     "is on a GPU; load with device='cuda'"
                 )
         usual = _USUAL_THREADS // launch.block[0]

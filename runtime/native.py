@@ -24,7 +24,7 @@ _GUARD = SCRATCH_ALIGNMENT
 _LONGEST_WAIT = 0.25
 """Some systems only deliver Ctrl-C between waits."""
 _WAKING_SECONDS = 60e-6
-_OPS_BETWEEN_CHECKS = 1 << 28
+_OPS_BETWEEN_CHECKS = 1 << 26
 """The caller looks for signals and at the time after about this many ops of its threads."""
 _CLAIMS_PER_THREAD = 32
 _LARGEST_CLAIM = 4096

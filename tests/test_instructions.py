@@ -167,13 +167,13 @@ def agrees(got, wanted, slot):
     return True
 
 
-def check(source, chosen, inputs=None, cases=CASES):
+def check(source, chosen, inputs=None, cases=CASES, vectorise=True):
     rng = random.Random(1)
     words = np.zeros((cases, len(chosen), SLOTS), np.uint64)
     for number, form in enumerate(chosen):
         for index, slot in enumerate(slots(form)[1]):
             words[:, number, index] = inputs or [value(slot, rng) for _ in range(cases)]
-    load(source)["apply"].launch(cases // 4, 4, words)
+    load(source, vectorise=vectorise)["apply"].launch(cases // 4, 4, words)
     wrong = {}
     for number, form in enumerate(chosen):
         outputs, operands = slots(form)
@@ -199,18 +199,18 @@ def batches(mnemonic):
 
 
 @pytest.mark.parametrize("mnemonic", mnemonics())
-def test_on_the_cpu(mnemonic):
+def test_on_the_vector_path(mnemonic):
     for chosen in batches(mnemonic):
         check(kernel(chosen), chosen)
 
 
 @pytest.mark.cuda_extra
 @pytest.mark.parametrize("mnemonic", mnemonics())
-def test_after_the_trip_through_llvm(mnemonic):
+def test_on_the_general_path_after_the_trip_through_llvm(mnemonic):
     for chosen in batches(mnemonic):
         emitted = to_ptx(read(kernel(chosen)))
         assemble(emitted, "sm_90")
-        check(emitted, chosen, cases=100)
+        check(emitted, chosen, cases=100, vectorise=False)
 
 
 @pytest.mark.parametrize(

@@ -229,7 +229,7 @@ def test_a_timeout_stops_an_endless_loop_and_the_program_goes_on():
 @pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
 def test_an_interrupt_stops_an_endless_loop():
     kernel, out = load(SPIN)["spin"], np.zeros((), "i4")
-    kernel.launch(1, 1, False, out)
+    kernel.launch(1, 4, False, out)
     old = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):

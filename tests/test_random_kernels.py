@@ -1,6 +1,6 @@
 """Every pass, pipelines of them and the trip through PTX keep the results of random kernels.
 
-Set XPTX_EXAMPLES for a longer run than the default.
+Each runs on both paths. Set XPTX_EXAMPLES for a longer run than the default.
 """
 
 import os
@@ -18,7 +18,7 @@ from xptx.frontend import read
 from xptx.lowering import to_ptx
 from xptx.runtime import load
 
-EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "40"))
+EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "15"))
 SEED = 5
 PASSES = [
     "kernel-structure",
@@ -32,6 +32,7 @@ PASSES = [
     "kernel-lower-memrefs",
     "kernel-expand-ptx",
 ]
+LAST_PASSES = ["kernel-fission,kernel-simplify", "kernel-vectorise", "convert-kernel-to-ptx"]
 seeds = st.integers(0, 2**64).map(random.Random)
 
 
@@ -42,20 +43,18 @@ def check(rng, pipeline, through_ptx=False):
     )
     expected = evaluate(program, SEED, inputs.tolist())
     module = transformed(to_text(program), ",".join(pipeline))
-    out = np.zeros_like(inputs)
-    if through_ptx:
-        kernel = load(to_ptx(module))["random"]
-        kernel.launch(BLOCKS, THREADS, out, out.size, inputs, inputs.size, SEED, timeout=30)
-    else:
-        load(module)["random"].launch(BLOCKS, THREADS, out, inputs, SEED, timeout=30)
-    assert out.tolist() == expected
+    source = to_ptx(module) if through_ptx else module
+    for vectorise in (False, True):
+        out = np.zeros_like(inputs)
+        arrays = (out, out.size, inputs, inputs.size) if through_ptx else (out, inputs)
+        kernel = load(source, vectorise=vectorise)["random"]
+        kernel.launch(BLOCKS, THREADS, *arrays, SEED, timeout=30)
+        assert out.tolist() == expected, kernel.path
     return module
 
 
 @settings(max_examples=EXAMPLES)
-@given(
-    seeds, st.sampled_from(["", *PASSES, "kernel-fission,kernel-simplify", "convert-kernel-to-ptx"])
-)
+@given(seeds, st.sampled_from(["", *PASSES, *LAST_PASSES]))
 def test_each_pass(rng, name):
     check(rng, [name])
 

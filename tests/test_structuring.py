@@ -73,7 +73,7 @@ def nesting(op):
 
 def results(module, step):
     out = np.zeros(THREADS, "i4")
-    load(module)["k"].launch(1, THREADS, out, step)
+    load(module, vectorise=False)["k"].launch(1, THREADS, out, step)
     return out.tolist()
 
 

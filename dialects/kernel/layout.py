@@ -44,12 +44,12 @@ def vector_of(element: Attribute, lanes: int) -> VectorType:
 
 def element_of(of: Attribute) -> Attribute:
     """The type of each lane of a vector. A scalar type is its own."""
-    return cast(VectorType, of).element_type if type(of) is VectorType else of
+    return of.element_type if type(of) is VectorType else of
 
 
 def lanes_of(of: Attribute) -> int:
     """The number of lanes of a vector, or 0 for a scalar."""
-    return cast(VectorType, of).element_count() if type(of) is VectorType else 0
+    return of.element_count() if type(of) is VectorType else 0
 
 
 def shaped_like(model: Attribute, of: Attribute) -> Attribute:

@@ -4,8 +4,8 @@
 
 Each arithmetic instruction becomes one function, however often it is used. Arithmetic on 16-bit
 floats goes the same way, and so does integer division, which then never traps. So do the
-commonest `math` functions of an `f32`, which then vectorise. What the CPU does
-not have, `ptx.asm` above all, is left for the back end to refuse.
+commonest `math` functions of an `f32`, which then vectorise. What the CPU does not have, `ptx.asm`
+above all, is left for the back end to refuse.
 """
 
 from collections.abc import Callable, Sequence

@@ -106,7 +106,7 @@ def _approximation(u: Use, of: Format, operands: Sequence[Term]) -> Term:
 
 
 @expands("ex2")
-def _power_of_two(u: Use) -> Term:
+def _power_of_two(u: Use) -> Term | Sequence[Term]:
     if u.i.type == "f32":  # Flushing its operand would change nothing.
         return elementary.exp2(u.x[0], u.has("ftz"))
     return _approximation(u)

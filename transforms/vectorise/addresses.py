@@ -27,7 +27,8 @@ _ATOMICS = kernel.AtomicOp | kernel.CompareExchangeOp
 
 def address_of(pointer: SSAValue) -> tuple[SSAValue, Space]:
     """The integer behind a pointer. Each pointer is made just for the op that uses it."""
-    assert isinstance(op := pointer.owner, kernel.ToPointerOp)
+    op = pointer.owner
+    assert isinstance(op, kernel.ToPointerOp)
     return op.input, op.result.type.space
 
 

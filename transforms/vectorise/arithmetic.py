@@ -59,7 +59,8 @@ def compute(gang: Gang, op: Operation) -> None:
         gang.define_each(op.results, copy(b, op, [gang.scalar(value) for value in op.operands]))
     elif op.name == "arith.select":
         condition, choices = gang.scalar(op.operands[0]), op.operands[1:]
-        gang.define(result, *map(condition.select, *(gang.passed(v, result) for v in choices)))
+        pairs = zip(gang.passed(choices[0], result), gang.passed(choices[1], result), strict=True)
+        gang.define(result, *(condition.select(first, second) for first, second in pairs))
     elif op.name in ("arith.extsi", "arith.extui"):
         (source,) = op.operands
         index = gang.vector(source) if shape.stride is None else gang.scalar(source)
@@ -77,7 +78,8 @@ def _varying(gang: Gang, op: Operation) -> Sequence[Term]:
     if is_range_test(gang, op) and not _only_selects(result):
         return [_range_test(gang, op)]
     if op.name == "arith.select":
-        return [gang.either(operands[0]).select(*map(gang.vector, operands[1:]))]
+        condition, first, second = operands
+        return [gang.either(condition).select(gang.vector(first), gang.vector(second))]
     vectors = [gang.vector(value) for value in operands]
     return widen(gang.routines, op, vectors, gang.active.bits)
 

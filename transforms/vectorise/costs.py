@@ -7,7 +7,8 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import kernel
 from ...dialects.branches import terminator
-from ...dialects.constants import defining_op
+from ...dialects.builder import predicate
+from ...dialects.constants import defining_op, signed_literal
 from ...dialects.kernel.functions import launch_bound
 from ...dialects.kernel.ids import WARP_SIZE
 from ...dialects.kernel.layout import is_float, size_of
@@ -20,6 +21,7 @@ from .shapes import UNIFORM, VARYING, Shapes
 
 _ACCESSES = kernel.LoadOp | kernel.StoreOp
 _MOST_OPS_OF_A_SMALL_KERNEL = 150
+_MOST_TRIPS_OF_A_BRIEF_LOOP = 32
 _CACHE_LINE = 64
 _LEAST_PREFETCH_DISTANCE = 256
 
@@ -53,6 +55,28 @@ def _live(loop: scf.WhileOp, varying: dict[SSAValue, None]) -> int:
         count += argument in varying and not (step and step.name in ("arith.addi", "kernel.offset"))
     used = {value for op in ops for value in op.operands if value in varying}
     return count + sum(is_float(v.type) and not loop.is_ancestor(v.owner) for v in used)
+
+
+def is_brief(loop: scf.WhileOp) -> bool:
+    """Whether a loop holds no other and counts a few trips, so that it need not poll for a stop."""
+    before, after, condition, passed = loop_parts(loop)
+    test = defining_op(condition)
+    if test is None or test.name != "arith.cmpi" or any(op.name == loop.name for op in walk(loop)):
+        return False
+    counter, limit = test.operands
+    step = defining_op(counter)
+    if step is None or step.name != "arith.addi" or step.operands[0] not in before.args:
+        return False
+    position = before.args.index(step.operands[0])
+    origin = dict[SSAValue, SSAValue](zip(after.args, passed, strict=True))
+    start, stride, end = map(signed_literal, (loop.arguments[position], step.operands[1], limit))
+    if origin.get(terminator(after).operands[position]) is not counter:
+        return False
+    if start is None or end is None or not stride:
+        return False
+    trips, rest = divmod(end - start, stride)
+    ends = predicate(test) == "ne" or predicate(test) == ("slt" if stride > 0 else "sgt")
+    return ends and not rest and 0 < trips <= _MOST_TRIPS_OF_A_BRIEF_LOOP
 
 
 class Plan:

@@ -25,6 +25,7 @@ from .accesses import access, for_each_lane
 from .addresses import address_of
 from .arithmetic import compute, copy
 from .collectives import atomic, warp_op
+from .costs import is_brief
 from .gang import Active, Gang, Join
 from .gangs import GangOp, LaneOp
 from .nesting import body_of, holders_of, loop_parts, yielded
@@ -253,7 +254,8 @@ class Masking:
         for argument, value in zip(after.args, passed, strict=True):
             self._gang.define(argument, *self._gang.parts(value))
         self.run(body_of(op.after_region))
-        self.poll()
+        if not is_brief(op):
+            self.poll()
 
     def _scalar_loop(self, op: Operation) -> None:
         """Each lane in turn runs a copy of the loop, which is flattened later."""

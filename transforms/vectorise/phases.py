@@ -178,7 +178,7 @@ class Phases:
 
     # Phases.
 
-    def _sequence(self, block: Block, finish: Callable[[list[Operation]], None] | None) -> None:
+    def _sequence(self, block: Block, finish: Callable[[list[Operation]], object] | None) -> None:
         """`finish` runs the last phase, with what the block's terminator adds to it."""
         phase: list[Operation] = []
         following: list[Operation] | None = None  # Pure ops after a barrier suit either side.

@@ -9,7 +9,6 @@
 The analysis takes structured code whose addresses are integers. It errs towards varying.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -90,7 +89,7 @@ class Shapes:
     def __init__(self, entry: kernel.FuncOp, gangs: Gangs, is_pure: Callable[[Operation], bool]):
         self._gangs = gangs
         self.is_pure = is_pure
-        self._facts = {argument: _uniform(argument) for argument in entry.args}
+        self._facts: dict[SSAValue, Facts] = {value: _uniform(value) for value in entry.args}
         self._visit(entry.body.block)
 
     def __getitem__(self, value: SSAValue) -> Shape:
@@ -298,7 +297,7 @@ def _bounds(op: Operation, given: list[Bounds], width: int) -> Bounds:
         case "andi":
             return left.masked(right)
         case "ori" | "xori":
-            return left.combined(right, operator.or_ if name == "ori" else operator.xor)
+            return left.combined(right, int.__or__ if name == "ori" else int.__xor__)
         case "extsi" | "extui" | "trunci":
             return left.resized(width, name != "extui")
         case "shli" if amount is not None and 0 <= amount < width:

@@ -1,0 +1,271 @@
+"""The vector path: which kernels take it, and that idle lanes leave no trace."""
+
+import ctypes
+import mmap
+import os
+import random
+import tracemalloc
+
+import numpy as np
+import pytest
+import random_lanes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import transformed
+
+from xptx.frontend import read
+from xptx.lowering import host, to_ptx
+from xptx.runtime import CompileError, KernelFault, load
+
+EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "12"))
+PAGE = mmap.PAGESIZE
+
+
+def check_random(seed, source_of):
+    rng = random.Random(seed)
+    program = random_lanes.generate(rng)
+    number, inputs = rng.choice(random_lanes.NUMBERS), rng.randbytes(random_lanes.INPUT_BYTES + 64)
+    out = np.zeros(program.output_bytes, "u1")
+    kernel = load(source_of(random_lanes.to_text(program), program))["random"]
+    arguments = (out, np.frombuffer(inputs, "u1"), number)
+    kernel.launch(random_lanes.BLOCKS, program.block, *arguments, timeout=60)
+    assert out.tobytes() == random_lanes.evaluate(program, number, inputs), kernel.path
+    return kernel.path
+
+
+WAYS = {
+    "as it is": lambda text, _: text,
+    "through PTX": lambda text, _: to_ptx(read(text), "sm_80"),
+    "for any block": lambda text, _: transformed(text, "kernel-vectorise"),
+    "from vector IR": lambda text, program: str(
+        transformed(
+            text,
+            f"kernel-specialise{{block={','.join(map(str, program.block))}}},kernel-vectorise{{lanes=4}}",
+        )
+    ),
+}
+
+
+@settings(max_examples=EXAMPLES)
+@given(st.integers(0, 2**32), st.sampled_from(list(WAYS)))
+def test_random_kernels(seed, way):
+    check_random(seed, WAYS[way])
+
+
+@pytest.mark.parametrize("bits", [128, 512])
+def test_each_width_of_registers(bits, monkeypatch):
+    """LLVM fits any vector to the real host, so each width's code can run here."""
+    for module in ("host", "kernel_to_cpu"):
+        monkeypatch.setattr(f"xptx.lowering.{module}.register_bits", lambda: bits)
+    assert check_random(bits, WAYS["as it is"]).name == "vector"
+
+
+def entry(body, parameters="%out: !kernel.ptr<global>, %n: i32", others=""):
+    return f"""kernel.func @k({parameters}) {{
+      %t = kernel.thread_id x : i32
+      %one = arith.constant 1 : i32
+      %c32 = arith.constant 32 : i32
+      %low = arith.cmpi ult, %t, %n : i32
+      {body}
+      kernel.return }}
+      {others}"""
+
+
+SPIN = """scf.while () : () -> () {
+        %seen = kernel.load %out order(volatile) : !kernel.ptr<global> -> i32
+        %waits = arith.cmpi eq, %seen, %one : i32
+        scf.condition(%waits) } do { scf.yield }"""
+RECURSIVE = """func.func private @down(%again: i1) {
+        %no = arith.constant false
+        scf.if %again { func.call @down(%no) : (i1) -> () }
+        func.return }"""
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        (entry(SPIN), ":7:9: a loop around this kernel.load may wait for another thread"),
+        (entry("kernel.barrier id(%one) count(%c32)"), ":6:7: a barrier is named or counted"),
+        (
+            entry("func.call @down(%low) : (i1) -> ()", others=RECURSIVE),
+            ":8:7: 'down' is recursive",
+        ),
+        (
+            entry(
+                "scf.if %low { kernel.warp_sync\nkernel.store %t to %out : i32 -> !kernel.ptr<global> } else { kernel.warp_sync }"
+            ),
+            "the lanes of a warp may not all reach this kernel.warp_sync together",
+        ),
+    ],
+    ids=["spin", "named barrier", "recursion", "two branches"],
+)
+def test_a_kernel_that_needs_more_says_why(source, reason):
+    kernel = load(source)["k"]
+    assert kernel.path is None
+    kernel.launch(1, 32, np.zeros(1, "i4"), 5)
+    assert (kernel.path.name, kernel.path.lanes) == ("general", 1)
+    assert kernel.path.reason.endswith(reason)
+    assert reason in str(transformed(source, "kernel-vectorise"))
+
+
+SCALE = """kernel.func @k(%data: !kernel.ptr<global>, %n: i32, %first: i32) {{
+  %t = kernel.global_id x : i32
+  %inside = arith.cmpi ult, %t, %n : i32
+  scf.if %inside {{
+    %step = arith.constant {step} : i32
+    %spread = arith.muli %t, %step : i32
+    %i = arith.addi %spread, %first : i32
+    {index}
+    %wide = arith.{extend} %j : i32 to i64
+    %p = kernel.offset %data, %wide : !kernel.ptr<global>, i64
+    %x = kernel.load %p : !kernel.ptr<global> -> {of}
+    %y = arith.addi %x, %x : {of}
+    kernel.store %y to %p : {of} -> !kernel.ptr<global>
+  }}
+  kernel.return }}"""
+PLAIN = "%j = arith.maxui %i, %i : i32"
+OPAQUE = "%none = arith.divui %t, %n : i32\n%j = arith.xori %i, %none : i32"
+
+
+def test_the_general_path_can_be_forced():
+    source = SCALE.format(step=4, index=PLAIN, extend="extsi", of="i32")
+    for vectorise, name in ((True, "vector"), (False, "general")):
+        kernel, data = load(source, vectorise=vectorise)["k"], np.arange(70, dtype="i4")
+        kernel.launch(2, 64, data, 70, 0)
+        assert (kernel.path.name, data.tolist()) == (name, list(range(0, 140, 2)))
+    assert str(kernel.path) == "the general path: vectorising is turned off"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it protects pages")
+@pytest.mark.parametrize("index", [PLAIN, OPAQUE], ids=["affine", "varying"])
+@pytest.mark.parametrize(("size", "step"), [(4, 1), (1, 1), (8, 1), (4, 2), (4, -1), (2, 9)])
+def test_an_idle_lane_touches_no_memory(size, step, index):
+    """The last active lane's element lies right beside a page that cannot be touched."""
+    memory = np.frombuffer(mmap.mmap(-1, 3 * PAGE), "u1")
+    for page in (0, 2):
+        at = ctypes.c_void_p(memory.ctypes.data + page * PAGE)
+        assert ctypes.CDLL(None).mprotect(at, PAGE, 0) == 0
+    data = memory[PAGE : 2 * PAGE].view(f"i{size}")
+    source = SCALE.format(step=step * size, index=index, extend="extsi", of=f"i{8 * size}")
+    kernel = load(source)["k"]
+    for n in (1, 7, 31, 33, 64):
+        first = data.size - 1 - (n - 1) * step if step > 0 else n - 1
+        data[:] = expected = np.ones_like(data)
+        expected[first::step] = 2
+        kernel.launch(2, 64, data, n, first * size)
+        assert kernel.path.name == "vector"
+        np.testing.assert_array_equal(data, expected)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it maps memory that it never touches")
+@pytest.mark.parametrize(("extend", "wrap"), [("extsi", 2**31), ("extui", 0)])
+def test_an_index_that_wraps_between_two_lanes(extend, wrap):
+    memory = np.frombuffer(mmap.mmap(-1, 2**32, mmap.MAP_PRIVATE), "u1")
+    memory[:64] = memory[-64:] = 1
+    kernel = load(SCALE.format(step=1, index=PLAIN, extend=extend, of="i8"))["k"]
+    kernel.launch(1, 32, memory.ctypes.data + wrap, 32, wrap - 3)
+    assert memory[-4:].tolist() == [1, 2, 2, 2]
+    assert memory[:30].tolist() == [2] * 29 + [1]
+
+
+@pytest.mark.parametrize("of", ["i16", "i32", "i64", "index"])
+def test_an_idle_lane_does_not_trap(of):
+    source = f"""kernel.func @k(%data: memref<?x{of}>) {{
+      %t = kernel.thread_id x
+      %zero = arith.constant 0 : {of}
+      %top = arith.constant 1000 : {of}
+      %x = memref.load %data[%t] : memref<?x{of}>
+      %some = arith.cmpi ne, %x, %zero : {of}
+      scf.if %some {{
+        %positive = arith.cmpi sgt, %x, %zero : {of}
+        kernel.assert %positive, "an idle lane got here"
+        %q = arith.divsi %top, %x : {of}
+        memref.store %q, %data[%t] : memref<?x{of}>
+      }}
+      kernel.return }}"""
+    data = (np.arange(40) % 7).astype({"i16": "i2", "i32": "i4"}.get(of, "i8"))
+    expected = [1000 // x if x else 0 for x in data.tolist()]
+    (kernel := load(source)["k"]).launch(1, 40, data)
+    assert (kernel.path.name, data.tolist()) == ("vector", expected)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "%next = arith.maxui %i, %t : i32",
+        "%p = kernel.offset %out, %i : !kernel.ptr<global>, i32\n%next = kernel.load %p : !kernel.ptr<global> -> i32",
+        "kernel.barrier\n%next = arith.addi %n, %n : i32",
+    ],
+    ids=["divergent", "lane by lane", "with a barrier"],
+)
+def test_a_timeout_stops_each_kind_of_loop(step):
+    body = f"""%start = arith.muli %t, %c32 : i32
+      %last = scf.while (%i = %start) : (i32) -> i32 {{
+        {step}
+        %goes = arith.cmpi ne, %next, %c32 : i32
+        scf.condition(%goes) %next : i32
+      }} do {{ ^bb0(%j: i32): scf.yield %j : i32 }}"""
+    source = entry(body)
+    assert "lanes = " in str(transformed(source, "kernel-vectorise"))
+    with pytest.raises(KernelFault, match="timeout"):
+        load(source)["k"].launch(9, 32, np.zeros(256, "i4"), 0, timeout=0.05)
+
+
+def test_a_timeout_stops_a_huge_grid_without_loops():
+    kernel = load(entry("%old = kernel.atomic add %one to %out : i32 -> !kernel.ptr<global>"))["k"]
+    with pytest.raises(KernelFault, match="timeout"):
+        kernel.launch((2**31 - 1, 65535), 32, np.zeros(1, "i4"), 0, timeout=0.05)
+
+
+def test_memory_does_not_grow_with_the_grid():
+    body = "kernel.barrier\n%old = kernel.atomic add %one to %out : i32 -> !kernel.ptr<global>"
+    kernel, count = load(entry(body))["k"], np.zeros(1, "i4")
+    kernel.launch(1000, 32, count, 0)
+    tracemalloc.start()
+    kernel.launch(2_000_000, 32, count, 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (count[0], peak < 500_000) == (32 * 2_001_000, True)
+
+
+def test_each_block_size_is_compiled_once(monkeypatch):
+    texts, real = [], host.compile_object
+    monkeypatch.setattr(host, "compile_object", lambda text: texts.append(text) or real(text))
+    kernel = load(entry("%old = kernel.atomic add %one to %out : i32 -> !kernel.ptr<global>"))["k"]
+    count = np.zeros(1, "i4")
+    for grid, block in ((1, 32), (5, 32), (1, 7), (2, 32)):
+        kernel.launch(grid, block, count, 0)
+    assert (len(texts), count[0]) == (2, 8 * 32 + 7)
+
+
+def test_the_pass_leaves_one_entry_and_takes_another():
+    shared = """func.func private @bump(%p: !kernel.ptr<global>, %by: i32) {
+      %third = arith.remui %by, %by : i32
+      %sum = arith.addi %by, %third : i32
+      %old = kernel.atomic add %sum to %p : i32 -> !kernel.ptr<global>
+      func.return }"""
+    call = "func.call @bump(%out, %n) : (!kernel.ptr<global>, i32) -> ()"
+    other = entry(f"kernel.barrier id(%one) count(%c32)\n{call}").replace("@k", "@other")
+    module = transformed(entry(call, others=shared) + other, "kernel-vectorise")
+    program, count = load(str(module)), np.zeros(1, "i4")
+    for name, path in (("k", "vector"), ("other", "general")):
+        program[name].launch(2, 32, count, 3)
+        assert program[name].path.name == path
+    assert count[0] == 2 * 64 * 3
+    with pytest.raises(
+        CompileError, match="after kernel-vectorise, this entry is for the CPU only"
+    ):
+        to_ptx(module)
+
+
+def test_a_kernel_with_vectors_of_its_own():
+    source = """kernel.func @k(%p: !kernel.ptr<global>) {
+      %x = kernel.load %p : !kernel.ptr<global> -> vector<4xi32>
+      %y = arith.muli %x, %x : vector<4xi32>
+      kernel.store %y to %p : vector<4xi32> -> !kernel.ptr<global>
+      kernel.return }"""
+    data = np.arange(4, dtype="i4")
+    (kernel := load(source)["k"]).launch(1, 1, data)
+    assert (kernel.path.name, data.tolist()) == ("general", [0, 1, 4, 9])
+    with pytest.raises(CompileError, match="vectors have one dimension"):
+        load(source.replace("<4x", "<2x2x"))["k"].launch(1, 1, data)
