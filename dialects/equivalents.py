@@ -71,7 +71,7 @@ def equivalent(
 def special_register(b: Builder, name: str) -> Term | None:
     register, _, axis = name.partition(".")
     if register in IDS:
-        return b.add(IDS[register](axis, i32))
+        return b.constant(0) if axis == "w" else b.add(IDS[register](axis, i32))
     if register == "laneid":
         return b.add(kernel.LaneIdOp(i32))
     if register == "dynamic_smem_size":
@@ -333,6 +333,8 @@ def _atomic(b: Builder, i: isa.Instruction, x: Sequence[Term]) -> Replacement:
 
 @_rule("membar fence")
 def _fence(b: Builder, i: isa.Instruction, x: Sequence[Term]) -> Replacement:
+    if "proxy" in i.flags:
+        return None
     strongest = i.mnemonic == "membar" or "sc" in i.flags
     order = Order.SEQ_CST if strongest else order_of(i) or Order.ACQ_REL
     b.insert(kernel.FenceOp(order, scope_of(i) or Scope.DEVICE))

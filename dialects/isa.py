@@ -5,13 +5,16 @@ architecture and PTX version that have it. In a row:
 
 - `a|b` is a choice and a trailing `?` makes it optional;
 - `T`, `U` are the instruction's first and second type, and `W` is twice as wide as `T`;
-- `T*` stands for as many values as `.v2`, `.v4` or `.v8` asks for;
-- `[]` is an address, and `#` a constant.
+- `T*` stands for as many values as `.v2`, `.v4` or `.v8` asks for, and `f32*4` for four in braces;
+- `[]` is an address in the instruction's space, `[shared]` one in that, and `#` a constant.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
+
+from . import fragments
 
 INT = "s16|u16|s32|u32|s64|u64"
 SIGNED = "s16|s32|s64"
@@ -40,6 +43,10 @@ STORE = (
     f"wb|cg|cs|wt? v2|v4|v8? {HINTS}"
 )
 ATOM = f"global|shared? relaxed|acquire|release|acq_rel? {SCOPE}? L2::cache_hint?"
+PRIORITIES = [f"L2::evict_{name}" for name in ("first", "unchanged", "normal", "last")]
+EVICTION = "|".join((*PRIORITIES, *(f"{a}.{b}" for a in PRIORITIES for b in PRIORITIES[:2])))
+COPY = "ca|cg shared global L2::64B|L2::128B|L2::256B?"
+ARRIVALS = "mbarrier.arrive mbarrier.arrive_drop"
 RED = f"global|shared? relaxed|release? {SCOPE}? L2::cache_hint?"
 
 
@@ -201,6 +208,9 @@ PURE_ROWS = [
 ]
 
 MEMORY_ROWS = [
+    Row("ld", "b128", LOAD.replace("v2|v4|v8?", ""), "T <- [] u64?", 70, 83),
+    Row("st", "b128", STORE.replace("v2|v4|v8?", ""), "<- [] T u64?", 70, 83),
+    Row("ldu", "b128", "global?", "T <- []", 70, 83),
     Row("ld", DATA, LOAD, "T* <- [] u64?"),
     Row("ldu", DATA, "global? v2|v4?", "T* <- []"),
     Row("st", DATA, STORE, "<- [] T* u64?"),
@@ -218,7 +228,32 @@ MEMORY_ROWS = [
     Row("prefetch", "", "global|local? L1|L2|L2::evict_last|L2::evict_normal", "<- []"),
     Row("prefetchu", "", "L1", "<- []"),
     Row("nanosleep", "u32", "", "<- u32"),
-    *_each("trap exit", "", "", "<-"),
+    *_each("trap exit brkpt", "", "", "<-"),
+    Row("pmevent", "", "mask?", "<- #"),
+    *_each("membar fence", "", "proxy alias", "<-", 70, 75),
+    # Hints for the second-level cache.
+    Row("createpolicy", "b64", f"fractional {EVICTION}", "T <- f32?", 80, 74),
+    Row("createpolicy", "b64", f"range global? {EVICTION}", "T <- [] u32 u32", 80, 74),
+    Row("createpolicy", "b64", "cvt L2", "T <- T", 80, 74),
+    Row("applypriority", "", "global? L2::evict_normal", "<- [] #", 80, 74),
+    Row("discard", "", "global? L2", "<- [] #", 80, 74),
+    # The stack.
+    Row("alloca", "u32|u64", "", "T <- T #?", 0, 73),
+    Row("stacksave", "u32|u64", "", "T <-", 0, 73),
+    Row("stackrestore", "u32|u64", "", "<- T", 0, 73),
+    # Asynchronous copies, and barriers in memory.
+    Row("cp.async", "", COPY, "<- [shared] [global] # u32?", 80),
+    Row("cp.async", "", f"{COPY} L2::cache_hint", "<- [shared] [global] # u32? u64", 80),
+    *_each("cp.async.commit_group cp.async.wait_all", "", "", "<-", 80),
+    Row("cp.async.wait_group", "", "", "<- #", 80),
+    Row("cp.async.mbarrier.arrive", "b64", "noinc? shared?", "<- []", 80),
+    Row("mbarrier.init", "b64", "shared?", "<- [] u32", 80),
+    Row("mbarrier.inval", "b64", "shared?", "<- []", 80),
+    *_each(ARRIVALS, "b64", "release? cta? shared?", "T <- [] u32?", 80),
+    *_each(ARRIVALS, "b64", "noComplete release? cta? shared?", "T <- [] u32", 80),
+    Row("mbarrier.test_wait", "b64", "acquire? cta? shared?", "pred <- [] T", 80),
+    Row("mbarrier.test_wait", "b64", "parity acquire? cta? shared?", "pred <- [] u32", 80),
+    Row("mbarrier.pending_count", "b64", "", "u32 <- T", 80),
 ]
 
 BARRIER_ROWS = [
@@ -242,6 +277,15 @@ WARP_ROWS = [
     Row("redux", "s32|u32", "sync add|min|max", "T <- T u32", 80),
     Row("redux", "b32", "sync and|or|xor", "T <- T u32", 80),
     Row("activemask", "b32", "", "T <-"),
+]
+
+MATRIX_ROWS = [
+    *(
+        Row("ldmatrix", "b16", f"sync aligned m8n8 x{count} trans? shared?", f"b32*{count} <- []")
+        for count in (1, 2, 4)
+    ),
+    Row("movmatrix", "b16", "sync aligned m8n8 trans", "b32 <- b32", 75, 78),
+    *(Row(*form) for form in fragments.forms()),
 ]
 
 MODIFIER_SINCE = {
@@ -269,14 +313,24 @@ TYPE_BITS = {
     "f64": 64,
     "b128": 128,
 }
-ADDRESS = "[]"
 IMMEDIATE = "#"
 _SYNONYMS = {"shared::cta": "shared", "param::entry": "param", "param::func": "param"}
+_WORD = re.compile(r"(?:row|col)\.(?:row|col)|L2::evict\w+\.L2::evict\w+|[^.]+|(?<=\.)(?=\.|$)")
+"""A modifier. Two of one kind, whose order matters, count as one."""
+
+
+def is_address(slot: str) -> bool:
+    return slot[0] == "["
 
 
 @dataclass(frozen=True, eq=False)
 class Instruction:
-    """A mnemonic with its modifiers, such as `fma.rn.ftz.f32`, matched to its row."""
+    """A mnemonic with its modifiers, such as `fma.rn.ftz.f32`, matched to its row.
+
+    Attributes:
+        lists: Where each list in braces starts among the inputs, and how long it is.
+        gives_list: Whether the outputs stand in braces.
+    """
 
     mnemonic: str
     modifiers: str
@@ -286,6 +340,8 @@ class Instruction:
     inputs: tuple[str, ...]
     sm: int
     version: int
+    lists: tuple[tuple[int, int], ...]
+    gives_list: bool
 
     def __str__(self) -> str:
         return f"{self.mnemonic}.{self.modifiers}".rstrip(".")
@@ -319,31 +375,40 @@ def _fit(slots: tuple[str, ...], count: int) -> tuple[str, ...] | None:
 
 
 ROWS: dict[str, list[Row]] = {}
-for _row in (*PURE_ROWS, *MEMORY_ROWS, *BARRIER_ROWS, *WARP_ROWS):
+for _row in (*PURE_ROWS, *MEMORY_ROWS, *BARRIER_ROWS, *WARP_ROWS, *MATRIX_ROWS):
     ROWS.setdefault(_row.mnemonic, []).append(_row)
 
 
 @cache
 def decode(opcode: str) -> Instruction | None:
     """The instruction that `opcode` spells, with its modifiers in any order that PTX allows."""
-    mnemonic, *words = (_SYNONYMS.get(word, word) for word in opcode.split("."))
-    if words and f"{mnemonic}.{words[0]}" in ROWS:
-        mnemonic += f".{words.pop(0)}"
+    every = [_SYNONYMS.get(word, word) for word in map(str, _WORD.findall(opcode))]
+    length = next((n for n in (4, 3, 2) if n <= len(every) and ".".join(every[:n]) in ROWS), 1)
+    mnemonic, words = ".".join(every[:length]), every[length:]
     types = tuple(word for word in words if word in TYPE_BITS)
     flags = frozenset(words) - set(types)
     if len(types) + len(flags) != len(words):
         return None
     for row in ROWS.get(mnemonic, ()):
         if _matches(row, types, flags):
-            outputs, inputs = (_resolve(side, types, flags) for side in row.signature.split("<-"))
-            since = [(row.sm, row.version), *(MODIFIER_SINCE.get(flag, (0, 0)) for flag in flags)]
-            if "v4" in flags and TYPE_BITS[types[0]] == 64:
-                since.append(MODIFIER_SINCE["v8"])
-            sm, version = map(max, zip(*since, strict=True))
+            (outputs, given), (inputs, lists) = (
+                _resolve(side, types, flags) for side in row.signature.split("<-")
+            )
+            since = _since(row, types, flags)
+            modifiers = ".".join(words)
             return Instruction(
-                mnemonic, ".".join(words), flags, types, outputs, inputs, sm, version
+                mnemonic, modifiers, flags, types, outputs, inputs, *since, lists, bool(given)
             )
     return None
+
+
+def _since(row: Row, types: tuple[str, ...], flags: frozenset[str]) -> tuple[int, int]:
+    if row.mnemonic in ("createpolicy", "mma", "wmma.mma"):  # They had their modifiers at once.
+        return row.sm, row.version
+    since = [(row.sm, row.version), *(MODIFIER_SINCE.get(flag, (0, 0)) for flag in flags)]
+    if "v4" in flags and TYPE_BITS[types[0]] == 64:
+        since.append(MODIFIER_SINCE["v8"])
+    return max(sm for sm, _ in since), max(version for _, version in since)
 
 
 def _matches(row: Row, types: tuple[str, ...], flags: frozenset[str]) -> bool:
@@ -361,16 +426,20 @@ def _matches(row: Row, types: tuple[str, ...], flags: frozenset[str]) -> bool:
     return matched == len(flags)
 
 
-def _resolve(side: str, types: tuple[str, ...], flags: frozenset[str]) -> tuple[str, ...]:
+def _resolve(
+    side: str, types: tuple[str, ...], flags: frozenset[str]
+) -> tuple[tuple[str, ...], tuple[tuple[int, int], ...]]:
+    """The type of each value on one side of a signature, and the lists among them."""
     slots: list[str] = []
-    for slot in side.split():
-        if slot == "T*":
-            slots += [types[0]] * next((n for n in (2, 4, 8) if f"v{n}" in flags), 1)
-        elif slot == "W":
-            slots.append(f"{types[0][0]}{2 * TYPE_BITS[types[0]]}")
-        else:
-            slots.append(types["TU".index(slot)] if slot in "TU" else slot)
-    return tuple(slots)
+    lists: list[tuple[int, int]] = []
+    for word in side.split():
+        slot, is_list, length = word.partition("*")
+        count = int(length or next((n for n in (2, 4, 8) if is_list and f"v{n}" in flags), 1))
+        lists += [(len(slots), count)] if length or count > 1 else []
+        if slot == "W":
+            slot = f"{types[0][0]}{2 * TYPE_BITS[types[0]]}"
+        slots += [types["TU".index(slot)] if slot in "TU" else slot] * count
+    return tuple(slots), tuple(lists)
 
 
 class SpecialRegister(NamedTuple):
@@ -393,6 +462,13 @@ SPECIAL_REGISTERS = {
     **dict.fromkeys(("warpid", "smid", "clock", "clock_hi"), SpecialRegister(changes=True)),
     **dict.fromkeys(("globaltimer_lo", "globaltimer_hi"), SpecialRegister(changes=True)),
     **dict.fromkeys(("clock64", "globaltimer"), SpecialRegister(64, changes=True)),
+    **{f"pm{number}_64": SpecialRegister(64, changes=True) for number in range(8)},
+    **dict.fromkeys(("tid.w", "ntid.w", "ctaid.w", "nctaid.w"), SpecialRegister()),
+    **{
+        f"reserved_smem_offset_{part}": SpecialRegister(sm=80)
+        for part in ("begin", "end", "cap", "0", "1")
+    },
+    "current_graph_exec": SpecialRegister(64),
     "gridid": SpecialRegister(64),
     "total_smem_size": SpecialRegister(),
     "aggr_smem_size": SpecialRegister(sm=90),

@@ -1,17 +1,17 @@
 """What is known about the PTX instructions that have no op and travel as `ptx.asm`."""
 
-from .isa import ROWS
+from .isa import ROWS, Instruction
 
 _SINCE = {
-    0: "brkpt pmevent tex tld4 txq istypep suld sust sured suq alloca stacksave stackrestore "
+    0: "tex tld4 txq istypep suld sust sured suq "
     "vadd vsub vabsdiff vmin vmax vshl vshr vmad vset vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 "
-    "vset2 vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4 wmma mma ldmatrix movmatrix",
-    80: "cp mbarrier createpolicy applypriority discard",
+    "vset2 vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4 wmma mma ldmatrix",
+    80: "cp mbarrier",
     90: "wgmma stmatrix elect mapa getctarank multimem griddepcontrol setmaxnreg tensormap",
     100: "tcgen05 clusterlaunchcontrol",
 }
 MNEMONICS = {mnemonic: sm for sm, names in _SINCE.items() for mnemonic in names.split()}
-"""The oldest architecture of each instruction that has no row at all."""
+"""The oldest architecture of each instruction that has no row, or none for some of its forms."""
 
 _MODIFIERS_SINCE = {
     0: "b128 proxy alias",
@@ -31,17 +31,14 @@ _WITHOUT_ROW = {
 }
 _VECTOR_ATOMICS = {"v2", "v4", "v8"}
 
-_NO_RESULT = (
-    "brkpt pmevent stackrestore setmaxnreg bar barrier tcgen05.dealloc wgmma.wait_group "
-    "cp.async.wait_group cp.async.bulk.wait_group"
-)
+_NO_RESULT = "setmaxnreg bar barrier tcgen05.dealloc wgmma.wait_group cp.async.bulk.wait_group"
 _ACCUMULATES = "wgmma.mma_async"
 
 
 def is_opaque(opcode: str) -> bool:
     """Whether `opcode`, which matches no row, is PTX all the same."""
     mnemonic, *words = opcode.split(".")
-    if mnemonic in ROWS:
+    if mnemonic in ROWS and mnemonic not in MNEMONICS:
         vector_atomic = mnemonic in ("atom", "red") and not _VECTOR_ATOMICS.isdisjoint(words)
         return vector_atomic or not _WITHOUT_ROW.isdisjoint(words)
     return mnemonic in MNEMONICS
@@ -60,3 +57,8 @@ def writes_first_operand(opcode: str) -> bool:
 def reads_first_operand(opcode: str) -> bool:
     """Whether a first operand that is a result is an input as well."""
     return opcode.startswith(_ACCUMULATES)
+
+
+def takes_more(i: Instruction, inputs: int) -> bool:
+    """Whether this is the `min` or `max` of three floats, which has no op."""
+    return i.mnemonic in ("min", "max") and i.type == "f32" and inputs == 3

@@ -45,6 +45,15 @@ from .traits import READS_AND_WRITES, Barrier, Convergent, NoReturn, SideEffect,
 TARGET = "ptx.target"
 """On a module that was imported: the architecture that its PTX was written for."""
 
+DECLARATIONS = "ptx.declarations"
+"""On a module: lines of PTX that declare the textures, samplers and surfaces of its `ptx.asm`."""
+
+ENTRY = "ptx.entry"
+"""On the declaration of a `func.func`: it is a kernel of another module."""
+
+CLUSTER_MARKS = ("explicitcluster", "blocksareclusters")
+"""Directives that stand on an entry as `ptx.explicitcluster` and so on."""
+
 _INTEGERS = {bits: IntegerType(bits) for bits in set(isa.TYPE_BITS.values())}
 VALUE_TYPES: dict[str, Attribute] = {
     **{name: _INTEGERS[bits] for name, bits in isa.TYPE_BITS.items()},
@@ -61,13 +70,15 @@ SPACES = {
 }
 
 
-def space_of(instruction: isa.Instruction) -> Space:
+def space_of(instruction: isa.Instruction, slot: str = "[]") -> Space:
+    if slot != "[]":
+        return SPACES[slot[1:-1]]
     return next((SPACES[flag] for flag in instruction.flags if flag in SPACES), Space.GENERIC)
 
 
 def value_types(instruction: isa.Instruction, slots: Sequence[str]) -> list[Attribute]:
     return [
-        pointer(space_of(instruction)) if slot == isa.ADDRESS else VALUE_TYPES[slot]
+        pointer(space_of(instruction, slot)) if isa.is_address(slot) else VALUE_TYPES[slot]
         for slot in slots
     ]
 
@@ -151,7 +162,7 @@ def _define(mnemonic: str) -> type[InstructionOp]:
         traits = traits_def(Pure())
     elif row in isa.BARRIER_ROWS:
         traits = traits_def(Barrier(), SideEffect(), Varying())
-    elif row in isa.WARP_ROWS:
+    elif row in isa.WARP_ROWS or row in isa.MATRIX_ROWS:
         traits = traits_def(Convergent(), SideEffect(), Varying())
     elif mnemonic in ("trap", "exit"):
         traits = traits_def(NoReturn(), SideEffect())
@@ -159,7 +170,7 @@ def _define(mnemonic: str) -> type[InstructionOp]:
         traits = traits_def(SideEffect(), Varying())
     members: dict[str, object] = {"name": f"ptx.{mnemonic}", "MNEMONIC": mnemonic, "traits": traits}
     members["__annotations__"] = {"MNEMONIC": ClassVar[str]}
-    class_name = f"{mnemonic.title().replace('.', '')}Op"
+    class_name = f"{re.sub('[._]', '', mnemonic.title())}Op"
     return irdl_op_definition(type(class_name, (InstructionOp,), members))
 
 
@@ -236,7 +247,7 @@ class AsmOp(PtxOp):
     In the text, `$0`, `$1`, ... are the results and then the operands. The first `tied` operands
     are the values that the results hold beforehand. `version` is the PTX version that it needs.
 
-        %b = ptx.asm "movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;"(%a) : (i32) -> i32
+        %b = ptx.asm "getctarank.shared::cluster.u32 $0, $1;"(%a) : (i32) -> i32
     """
 
     name = "ptx.asm"

@@ -43,14 +43,16 @@ def import_asm(o: Operands) -> None:
                 return f"{operand.bracket}{', '.join(items)}{_CLOSERS[operand.bracket]}"
             case Name(text="_"):
                 return "_"
+            case Name() if o.is_texture(operand):
+                return operand.text.replace("$", "$$")
             case Name() if len(elements := o.elements(operand)) > 1:
                 return spell(Group("{", elements), is_result)
             case Name() if is_result:
                 return f"${next(written)}"
             case Name():
-                inputs.append(_input(o, operand._replace(offset=0)))
+                inputs.append(_input(o, operand._replace(offset=0, negated=False)))
                 offset = f"+{operand.offset}" if operand.offset else ""
-                return f"${len(targets) + len(inputs) - 1}{offset}"
+                return f"{'!' * operand.negated}${len(targets) + len(inputs) - 1}{offset}"
 
     spelled = [spell(operand, has_results and n == 0) for n, operand in enumerate(operands)]
     text = f"{opcode.replace('$', '$$')} {', '.join(spelled)}".rstrip() + ";"

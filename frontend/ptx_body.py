@@ -1,6 +1,7 @@
 """Imports a function's body: its blocks and branches, and each instruction by its row."""
 
 import re
+from dataclasses import replace
 
 from xdsl.dialects import func, ub
 from xdsl.dialects.builtin import i1, i32
@@ -18,6 +19,7 @@ from ..dialects.traits import has
 from .ptx_asm import import_asm
 from .ptx_calls import import_call, read_parameter, write_parameter
 from .ptx_data import import_load, import_move, import_store, is_plain
+from .ptx_legacy import lacks_mask
 from .ptx_names import FileScope, passed_type
 from .ptx_operands import Operands
 from .ptx_registers import Usage
@@ -50,10 +52,14 @@ class _Body(Operands):
             if isinstance(statement, Label):
                 self._enter(statement)
                 continue
+            opcode, self._lacks_mask = self.file.opcode(statement.opcode), False
             self.instruction = statement
+            if opcode != statement.opcode:
+                self.instruction = replace(statement, opcode=opcode)
+                self._lacks_mask = lacks_mask(statement.opcode)
             b.location = self.file.location(statement.at, statement.line)
             try:
-                self._import(statement)
+                self._import(self.instruction)
             except VerifyException as error:
                 raise self.error(str(error)) from None
         self._return()
@@ -95,6 +101,8 @@ class _Body(Operands):
         b.jump(block)
         self._op.body.add_block(block)
         b.block = block
+        if "nounroll" in self.function.directives or self.file.syntax.never_unrolls:
+            b.insert(kernel.NoUnrollOp())
 
     def _target(self, operand: Operand) -> Block:
         label = self.instruction.scope.find(operand.text) if isinstance(operand, Name) else None
@@ -116,7 +124,7 @@ class _Body(Operands):
             self._dispatch(mnemonic)
             return
         b = self.b
-        if mnemonic in _PURE and (mnemonic == "mov" or isa.decode(instruction.opcode)):
+        if self._is_pure(mnemonic):
             self.guard = self.read(guard, i1)
             self._dispatch(mnemonic)
             self.guard = None
@@ -133,6 +141,18 @@ class _Body(Operands):
             b.jump(skipped)
         b.block = skipped
 
+    def _is_pure(self, mnemonic: str) -> bool:
+        if mnemonic not in _PURE or self._names_texture():
+            return False
+        decoded = isa.decode(self.instruction.opcode)
+        count = len(self.instruction.operands) - 1
+        return mnemonic == "mov" or (decoded is not None and not opaque.takes_more(decoded, count))
+
+    def _names_texture(self) -> bool:
+        return bool(self.file.syntax.textures) and any(
+            map(self.is_texture, self.instruction.operands)
+        )
+
     def _dispatch(self, mnemonic: str) -> None:
         opcode = self.instruction.opcode
         if opcode == ".pragma":
@@ -140,7 +160,7 @@ class _Body(Operands):
         elif mnemonic in _CONTROL or (opcode == "exit" and self.function.is_entry):
             self._control(opcode.removesuffix(".uni"))
         elif mnemonic == "mov":
-            import_move(self)
+            (import_asm if self._names_texture() else import_move)(self)
         elif (decoded := isa.decode(opcode)) is None:
             if not opaque.is_opaque(opcode):
                 hint = "" if mnemonic in isa.ROWS else suggestion(mnemonic, (*isa.ROWS, "mov"))
@@ -186,15 +206,23 @@ class _Body(Operands):
     def _compute(self, i: isa.Instruction) -> None:
         operands = list(self.instruction.operands)
         targets = list(self.elements(operands.pop(0))) if i.outputs and operands else []
-        if i.vector > 1 and i.mnemonic == "st" and len(operands) > 1:
-            operands[1:2] = self.elements(operands[1])
+        for start, count in i.lists:
+            listed = self.elements(operands[start]) if start < len(operands) else ()
+            if len(listed) != count:
+                raise self.error(f"'{i}' takes a list of {count} values here, not {len(listed)}")
+            operands[start : start + 1] = listed
         outputs = i.output_types(len(targets) + i.outputs.count("carry"))
-        inputs = i.input_types(len(operands) + i.inputs.count("carry"))
+        inputs = i.input_types(len(operands) + i.inputs.count("carry") + self._lacks_mask)
+        if inputs is None and opaque.takes_more(i, len(operands)):
+            import_asm(self)
+            return
         if outputs is None or inputs is None:
             raise self.error(f"'{i}' does not take these {len(self.instruction.operands)} operands")
         values = [self._input(i, *pair) for pair in zip(operands, inputs, strict=False)]
         if "carry" in inputs:
             values.append(self.read_register(self._carry))
+        elif self._lacks_mask:
+            values.append(self.b.add(kernel.ActiveMaskOp()))
         results = equivalent(self.b, i, values, len(outputs))
         if results is None:
             op = ptx.instruction(str(i), [value.value for value in values], len(outputs))
@@ -212,11 +240,15 @@ class _Body(Operands):
             self.b.block = self.b.new_block()
 
     def _input(self, i: isa.Instruction, operand: Operand, slot: str) -> Term:
-        if slot == isa.ADDRESS:
-            pointer, offset = self.address(operand, ptx.space_of(i))
-            if pointer.type != kernel.pointer(ptx.space_of(i)):
+        if isa.is_address(slot):
+            pointer, offset = self.address(operand, space := ptx.space_of(i, slot))
+            if pointer.type != kernel.pointer(space):
                 raise self.error(f"'{i}' is not supported on this address")
             return pointer.offset(offset)
+        register = self.variable(operand)
+        if i.mnemonic == "cp.async" and register is not None and register.type == "pred":
+            # In the place of the source's size, a predicate says whether to ignore the source.
+            return self.read(operand, i1).select(0, self.read(self.instruction.operands[2], i32))
         of = ptx.VALUE_TYPES[slot]
         if i.mnemonic == "selp" and slot != "pred":
             of = self.natural_type(tuple(self.instruction.operands[:3]), slot)

@@ -28,11 +28,11 @@ def write_parameter(o: Operands, parameter: Variable, value: Term) -> None:
 def import_call(o: Operands) -> None:
     """`call (results), callee, (arguments), prototype`, where only the callee is required."""
     operands = list(o.instruction.operands)
-    targets = _take_list(operands)
+    targets = _take_list(o, operands)
     callee = operands.pop(0) if operands else None
     if not isinstance(callee, Name):
         raise o.error("expected the function to call")
-    sources = _take_list(operands)
+    sources = _take_list(o, operands)
     is_direct = o.variable(callee) is None
     if len(operands) != (0 if is_direct else 1):
         raise o.error("an indirect call, and no other, ends in a prototype or a list of targets")
@@ -60,10 +60,10 @@ def import_call(o: Operands) -> None:
             write_parameter(o, actual, result)
 
 
-def _take_list(operands: list[Operand]) -> tuple[Operand, ...]:
+def _take_list(o: Operands, operands: list[Operand]) -> tuple[Operand, ...]:
     if operands and isinstance(first := operands[0], Group) and first.bracket == "(":
         del operands[0]
-        return first.items
+        return tuple(element for item in first.items for element in o.elements(item))
     return ()
 
 

@@ -80,7 +80,9 @@ def _scalar_parameter(o: Operands, address: Operand, bits: int) -> tuple[Variabl
 
 def is_plain(i: isa.Instruction) -> bool:
     """Whether `kernel.load` or `kernel.store` says all that the instruction does."""
-    return i.mnemonic in ("ld", "ldu", "st") and not has_hints(i)
+    if i.mnemonic not in ("ld", "ldu", "st"):
+        return False
+    return not has_hints(i) and (i.type != "b128" or "param" in i.flags)
 
 
 def import_load(o: Operands, i: isa.Instruction) -> None:

@@ -1,12 +1,16 @@
 """What the functions of one PTX file share: its symbols and its locations."""
 
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr
+import re
+from collections.abc import Collection, Iterable
+
+from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, LocationAttr, StringAttr
 from xdsl.ir import Attribute
 
 from ..dialects import kernel
 from ..dialects.builder import integer
 from ..dialects.errors import Position, suggestion
 from ..dialects.location import file_location, fused
+from .ptx_legacy import modernised
 from .ptx_syntax import Function, Line, Module, Name, Variable
 from .source import Source
 
@@ -31,14 +35,24 @@ class FileScope:
         self.source = source
         self.syntax = syntax
         self._file_name = StringAttr(source.name)
-        self._lines: dict[Line, FileLineColLoc] = {}
+        self._lines: dict[Line, LocationAttr] = {}
+        self._opcodes: dict[str, str] = {}
+        self._flushes = any(re.fullmatch(r"sm_1\d", target) for target in syntax.targets)
         self._declared: dict[str, Symbol] = {}
         for declaration in syntax.declarations:
             if declaration.name not in syntax.aliases:
                 self._declare(declaration)
         self.symbols: dict[Symbol, str] = {}
-        taken = set(self._declared)
-        for declaration in self._declared.values():
+
+    @property
+    def declarations(self) -> Collection[Symbol]:
+        return self._declared.values()
+
+    def choose(self, declarations: Iterable[Symbol]) -> None:
+        """Sets `symbols` to those of these declarations, whose bodies must have been parsed."""
+        self.symbols = {}
+        taken = {*self._declared, *self.syntax.aliases, *self.syntax.textures}
+        for declaration in declarations:
             for variable in declaration.variables if isinstance(declaration, Function) else ():
                 if variable.space in MODULE_SPACES:
                     name = variable.name
@@ -75,10 +89,20 @@ class FileScope:
         here = FileLineColLoc(self._file_name, IntAttr(row), IntAttr(column))
         if line is None or not line.line or line.file not in self.syntax.files:
             return here
+        return fused(self._source_location(line), here)
+
+    def _source_location(self, line: Line) -> LocationAttr:
         if line not in self._lines:
-            position = Position(self.syntax.files[line.file], line.line, line.column)
-            self._lines[line] = file_location(position)
-        return fused(self._lines[line], here)
+            own = file_location(Position(self.syntax.files[line.file], line.line, line.column))
+            is_inlined = line.caller is not None and line.caller.file in self.syntax.files
+            caller = self._source_location(line.caller) if line.caller and is_inlined else None
+            self._lines[line] = own if caller is None else CallSiteLoc(own, caller)
+        return self._lines[line]
+
+    def opcode(self, written: str) -> str:
+        if written not in self._opcodes:
+            self._opcodes[written] = modernised(written, self.syntax.version, self._flushes)
+        return self._opcodes[written]
 
 
 def _defines(symbol: Symbol) -> bool:

@@ -67,6 +67,11 @@ class Operands:
         found = self.instruction.scope.find(operand.text) if isinstance(operand, Name) else None
         return found if isinstance(found, Variable) else None
 
+    def is_texture(self, operand: Operand) -> bool:
+        """Whether an operand names a texture, a sampler or a surface."""
+        is_listed = isinstance(operand, Name) and operand.text in self.file.syntax.textures
+        return is_listed and self.variable(operand) is None
+
     def register(self, operand: Operand) -> Variable:
         found = self.variable(operand)
         if found is None and isinstance(operand, Name) and not self.file.find(operand.text):
@@ -83,6 +88,8 @@ class Operands:
         if isinstance(operand, Name) and vector and vector.space == "reg" and vector.vector > 1:
             components = "xyzw"[: vector.vector]
             return tuple(operand._replace(text=f"{operand.text}.{c}") for c in components)
+        if isinstance(operand, Name) and f"{operand.text[1:]}.w" in isa.SPECIAL_REGISTERS:
+            return tuple(operand._replace(text=f"{operand.text}.{c}") for c in "xyzw")
         return (operand,)
 
     def read(self, operand: Operand, of: Attribute, wider: bool = False) -> Term:

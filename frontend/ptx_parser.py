@@ -32,20 +32,23 @@ _SPACES = (".reg", ".param", ".local", ".shared", ".global", ".const")
 _STORED_TYPES = {f".{name}" for name in f"pred|b128|f16|f16x2|bf16|bf16x2|{isa.DATA}".split("|")}
 _DIRECTIVES = (
     ".maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .reqnctapercluster .maxclusterrank "
-    ".explicitcluster .noreturn .abi_preserve .abi_preserve_control"
+    ".explicitcluster .blocksareclusters .noreturn .abi_preserve .abi_preserve_control"
 ).split()
-_UNSUPPORTED = (".tex", ".texref", ".samplerref", ".surfref", ".blocksareclusters")
+_TEXTURES = (".texref", ".samplerref", ".surfref")
+_TEXTURE = re.compile(rf"\.global\s*({'|'.join(map(re.escape, _TEXTURES))})")
+_DEEPEST_INLINING = 32
+"""Of a longer chain of inlined calls, a line keeps the outermost."""
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
 
 
-def parse_ptx(source: Source) -> Module:
-    return _Parser(source).parse_module()
+class Parser(Tokens):
+    """`parse_module` passes over the bodies of functions, and `parse_body` reads one."""
 
-
-class _Parser(Tokens):
     def __init__(self, source: Source):
         super().__init__(source)
         self._module = Module()
+        self._vectors: list[Variable] = []
+        self._lines: dict[tuple[int, int, int], tuple[Line, int]] = {}
 
     def parse_module(self) -> Module:
         module = self._module
@@ -72,20 +75,35 @@ class _Parser(Tokens):
             module.aliases[alias] = self._name()
             self.expect(";")
         elif self.token == ".pragma":
-            self._pragma()
+            module.never_unrolls |= "nounroll" in self._pragma()
         elif not self._debug_directive():
             linkage = self.take()[1:] if self.token in _LINKAGES else None
             if self.token in (".entry", ".func"):
                 module.declarations.append(self._function(linkage))
+            elif self.token == ".tex" or _TEXTURE.match(self.source.text, self.at):
+                self._texture(linkage)
             elif self.token in (".global", ".const", ".shared"):
                 module.declarations += self._variables(None, linkage)
             else:
-                self._refuse_unsupported()
                 raise self.unexpected("a function, or a global, constant or shared variable")
 
-    def _refuse_unsupported(self) -> None:
-        if self.token in _UNSUPPORTED:
-            raise self.error(f"'{self.token}' is not supported")
+    def _texture(self, linkage: str | None) -> None:
+        """Only a GPU has these, so their declarations are kept as text."""
+        is_old, kind = self.take() == ".tex", self.take()
+        head = f"{f'.{linkage} ' if linkage else ''}.global {'.texref' if is_old else kind}"
+        names, fields = self._separated(self.name), list[str]()
+        if self.accept("="):
+            self.expect("{")
+            fields = self._separated(self._texture_field)
+            self.expect("}")
+        self.expect(";")
+        initialiser = f" = {{ {', '.join(fields)} }}" if fields else ""
+        self._module.textures.update({name: f"{head} {name}{initialiser};" for name in names})
+
+    def _texture_field(self) -> str:
+        name = self.name()
+        self.expect("=")
+        return f"{name} = {self.name() if is_name(self.token) else self.count()}"
 
     def _debug_directive(self) -> bool:
         if self.accept(".file"):
@@ -129,7 +147,8 @@ class _Parser(Tokens):
         kind = Variable("", self.at, space[1:], "", linkage=linkage)
         self.take()
         while self.token[:1] == ".":
-            self._refuse_unsupported()
+            if self.token in _TEXTURES:
+                raise self.error(f"'{self.token}' is only supported in a file's own variables")
             if self.accept(".align"):
                 at, kind.alignment = self.at, self.count()
                 if kind.alignment not in (1 << power for power in range(17)):
@@ -143,8 +162,8 @@ class _Parser(Tokens):
                     self.take()
                 if self.accept(".align"):
                     self.count()
-            elif self.accept(".attribute"):  # Managed or unified: the runtime copies either way.
-                self._skip_parentheses()
+            elif self.accept(".attribute"):
+                kind.is_managed = ".managed" in self._parenthesised()
             else:
                 raise self.unexpected("a type")
         if not kind.type:
@@ -153,13 +172,15 @@ class _Parser(Tokens):
             raise self.error("only a register can be a predicate", kind.at)
         return kind
 
-    def _skip_parentheses(self) -> None:
+    def _parenthesised(self) -> list[str]:
         self.expect("(")
-        depth = 1
+        depth, tokens = 1, list[str]()
         while depth:
             if not self.token:
                 raise self.unexpected("')'")
-            depth += {"(": 1, ")": -1}.get(self.take(), 0)
+            tokens.append(self.take())
+            depth += {"(": 1, ")": -1}.get(tokens[-1], 0)
+        return tokens
 
     def _named(self, kind: Variable) -> Variable:
         variable = replace(kind, at=self.at, name=self.name())
@@ -192,36 +213,49 @@ class _Parser(Tokens):
             return []
         parameters = self._separated(lambda: self._named(self._variable_kind()))
         self.expect(")")
+        scalars: list[Variable] = []
         for parameter in parameters:
             if parameter.space not in ("param", "reg"):
                 raise self.error("a parameter is in '.param' or '.reg'", parameter.at)
-            if not parameter.is_scalar and (parameter.space == "reg" or not parameter.size):
-                raise self.error("vector registers and varargs cannot be parameters", parameter.at)
-        return parameters
+            if not parameter.is_scalar and not parameter.size:
+                raise self.error("a parameter without a size is not supported", parameter.at)
+            if parameter.is_scalar or parameter.space == "param":
+                scalars.append(parameter)
+                continue
+            self._vectors.append(parameter)
+            for component in "xyzw"[: parameter.vector]:
+                scalars.append(replace(parameter, name=f"{parameter.name}.{component}", vector=1))
+        return scalars
 
     def _function(self, linkage: str | None) -> Function:
-        is_entry = self.take() == ".entry"
+        is_entry, self._vectors = self.take() == ".entry", []
         if self.accept(".attribute"):
-            self._skip_parentheses()
+            self._parenthesised()
         results = [] if is_entry else self._parameters()
         at, name = self.at, self.name()
         signature = Signature(results, self._parameters())
         function = Function(name, at, is_entry, linkage, signature, self._directives())
-        if not self.accept(";"):
+        if self.accept(";"):
+            return function
+        for parameter in (*results, *signature.parameters, *self._vectors):
+            self._declare(function.scope, parameter.name, parameter.at, parameter)
+        function.body = []
+        function.unread = self.skip_braces() if self.token == "{" else None
+        if function.unread is None:
             self._body(function)
         return function
 
     def _directives(self) -> dict[str, list[int]]:
+        """A pragma counts as a directive without numbers."""
         directives: dict[str, list[int]] = {}
         while self.token in _DIRECTIVES or self.token == ".pragma":
             if self.token == ".pragma":
-                self._pragma()
+                directives.update({"nounroll": []} if "nounroll" in self._pragma() else {})
             else:
                 directive = self.take()[1:]
                 directives[directive] = (
                     self._separated(self.count) if self.token[:1].isdigit() else []
                 )
-        self._refuse_unsupported()
         return directives
 
     # Function bodies.
@@ -230,14 +264,18 @@ class _Parser(Tokens):
         if scope.names.setdefault(name, declaration) is not declaration:
             raise self.error(f"'{name}' is declared twice", at)
 
+    def parse_body(self, function: Function) -> None:
+        if function.unread is not None:
+            self.seek(function.unread.start)
+            self._body(function)
+            function.unread = None
+
     def _body(self, function: Function) -> None:
-        outermost = Scope()
-        for parameter in (*function.signature.results, *function.signature.parameters):
-            self._declare(outermost, parameter.name, parameter.at, parameter)
         function.body = body = list[Instruction | Label]()
+        function.variables = []
         line: Line | None = None
         self.expect("{")
-        scope = Scope(outermost)
+        scope = Scope(function.scope)
         self.descend()
         while scope.parent is not None:
             token, at = self.token, self.at
@@ -257,7 +295,9 @@ class _Parser(Tokens):
                 linkage = self.take()[1:] if token in _LINKAGES else None
                 for variable in self._variables(scope, linkage):
                     self._declare(scope, variable.name, variable.at, variable)
-                    function.variables.append(variable)
+                    is_parameter = variable.space == "param" and self._module.version < 14
+                    owner = function.signature.parameters if is_parameter else function.variables
+                    owner.append(variable)
             elif token == ".pragma":
                 if "nounroll" in self._pragma():
                     body.append(Instruction(".pragma", at, [], None, scope, line))
@@ -265,16 +305,21 @@ class _Parser(Tokens):
                 raise self.unexpected("an instruction, a declaration or '}'")
 
     def _line(self) -> Line:
-        line = Line(self.count(), self.count(), self.count())
+        """`inlined_at` names an earlier line, which may have been inlined in turn."""
+        place, caller, depth = (self.count(), self.count(), self.count()), None, 0
         while self.accept(","):
             if self.accept("inlined_at"):
-                Line(self.count(), self.count(), self.count())
+                named = self.count(), self.count(), self.count()
+                caller, depth = self._lines.get(named, (Line(*named), 0))
+                if caller.caller is not None and depth >= _DEEPEST_INLINING:
+                    caller, depth = caller.caller, depth - 1
                 continue
             self.expect("function_name")
             self.take()
             if self.accept("+"):
                 self.count()
-        return line
+        self._lines[place] = Line(*place, caller), depth + 1
+        return self._lines[place][0]
 
     def _statement(self, scope: Scope, line: Line | None) -> Instruction | Label | None:
         guard = None

@@ -60,6 +60,7 @@ class Variable:
     alignment: int | None = None
     linkage: str | None = None
     initialiser: Operand | None = None
+    is_managed: bool = False
 
     @property
     def elements(self) -> int:
@@ -90,7 +91,7 @@ class Label:
 
 @dataclass(eq=False)
 class Signature:
-    """A function's parameters, or those of a `.callprototype`."""
+    """A function's parameters, or those of a `.callprototype`. A vector register is several."""
 
     results: list[Variable]
     parameters: list[Variable]
@@ -146,11 +147,12 @@ class Scope:
 
 
 class Line(NamedTuple):
-    """What `.loc` says: a file's number, a line and a column."""
+    """What `.loc` says: a file's number, a line, a column, and where that was inlined."""
 
     file: int
     line: int
     column: int
+    caller: Line | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -167,7 +169,11 @@ class Instruction:
 
 @dataclass(eq=False)
 class Function:
-    """A `.func` or an `.entry`. The body of a declaration is None."""
+    """A `.func` or an `.entry`. The body of a declaration is None.
+
+    Attributes:
+        unread: Where in the text its body lies, as long as that has not been parsed.
+    """
 
     name: str
     at: int
@@ -178,12 +184,18 @@ class Function:
     body: list[Instruction | Label] | None = None
     variables: list[Variable] = field(default_factory=list[Variable])
     line: Line | None = None
+    scope: Scope = field(default_factory=Scope)
+    unread: slice | None = None
 
 
 @dataclass(eq=False)
 class Module:
+    """`textures` has the declaration of each texture, sampler and surface."""
+
     version: int = 0
     targets: list[str] = field(default_factory=list[str])
     files: dict[int, str] = field(default_factory=dict[int, str])
     declarations: list[Function | Variable] = field(default_factory=list[Function | Variable])
     aliases: dict[str, Name] = field(default_factory=dict[str, Name])
+    textures: dict[str, str] = field(default_factory=dict[str, str])
+    never_unrolls: bool = False

@@ -20,6 +20,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
+_BRACE = re.compile(r'[{}]|//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"?', re.DOTALL)
 _DEEPEST = 64
 _PRECEDENCE = {
     symbol: level
@@ -74,11 +75,24 @@ class Tokens:
 
     def __init__(self, source: Source):
         self.source = source
-        self._matches = _TOKEN.finditer(source.text)
-        self._depth = 0
         self.token = ""
         self.at = 0
+        self.seek(0)
+
+    def seek(self, offset: int) -> None:
+        self._matches = _TOKEN.finditer(self.source.text, offset)
+        self._depth = 0
         self.take()
+
+    def skip_braces(self) -> slice | None:
+        """Passes over all up to the brace that closes this one, quickly, if there is one."""
+        start, depth = self.at, 0
+        for match in _BRACE.finditer(self.source.text, start):
+            depth += {"{": 1, "}": -1}.get(match[0], 0)
+            if not depth:
+                self.seek(match.end())
+                return slice(start, match.end())
+        return None
 
     def take(self) -> str:
         taken = self.token

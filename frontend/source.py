@@ -6,17 +6,20 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from ..dialects.errors import CompileError, Position
 
 LANGUAGES = ("mlir", "ptx", "cu")
+LARGEST_FILE = 256 << 20
+
 _BINARIES = {
     b"\x7fELF": "a cubin or another compiled file",
     b"\x50\xed\x55\xba": "a fatbin",
     b"BC\xc0\xde": "LLVM bitcode",
     b"ML\xefR": "MLIR bytecode",
 }
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Source:
 
     @staticmethod
     def from_bytes(name: str, data: bytes, path: Path | None = None) -> "Source":
+        if len(data) > LARGEST_FILE:
+            raise CompileError(f"a file has at most {LARGEST_FILE >> 20} MiB", Position(name))
         for magic, kind in _BINARIES.items():
             if data.startswith(magic):
                 raise CompileError(f"this is {kind}; give PTX, CUDA or IR as text", Position(name))
@@ -38,13 +43,18 @@ class Source:
         return Source(name, text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a"), path)
 
     @staticmethod
+    def from_stream(name: str, stream: IO[bytes], path: Path | None = None) -> "Source":
+        return Source.from_bytes(name, stream.read(LARGEST_FILE + 1), path)
+
+    @staticmethod
     def of(given: str | os.PathLike[str]) -> "Source":
         """A path's content, or a string itself if it looks like code and names no file."""
         if isinstance(given, str) and re.search(r"[\n{;]|^$", given) and not os.path.isfile(given):
             return Source.from_bytes("<source>", given.encode(errors="replace"))
         path = Path(given)
         try:
-            return Source.from_bytes(str(given), path.read_bytes(), path)
+            with path.open("rb") as stream:
+                return Source.from_stream(str(given), stream, path)
         except OSError as error:
             raise CompileError(f"cannot read: {error.strerror}", Position(str(given))) from None
 
@@ -57,7 +67,9 @@ class Source:
         code = _COMMENT.sub("", self.text).lstrip()
         if code.startswith("."):
             return "ptx"
-        return "cu" if re.search(r"__global__|^\s*#\s*include", code, re.MULTILINE) else "mlir"
+        return (
+            "cu" if re.search(r"__global__|^[ \t]*#[ \t]*include", code, re.MULTILINE) else "mlir"
+        )
 
     @cached_property
     def _line_starts(self) -> list[int]:

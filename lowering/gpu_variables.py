@@ -25,6 +25,7 @@ from ..dialects import llvm as more
 from ..dialects.builder import Builder, Term
 from ..dialects.constants import constant_attribute
 from ..dialects.kernel import Linkage, Space
+from ..dialects.kernel.storage import MANAGED
 from ..dialects.location import error_at
 from ..dialects.symbols import symbol_name
 from .common_to_llvm import POINTER, byte_offset, number, pack, pointer_type
@@ -80,6 +81,8 @@ def lower_variable(op: kernel.GlobalOp, spaces: Mapping[str, Space]) -> llvm.Glo
     )
     if value is not None and space != Space.SHARED:
         variable.attributes["externally_initialized"] = UnitAttr()  # The host may write to it.
+    if MANAGED in op.attributes:
+        variable.attributes["nvvm.managed"] = UnitAttr()
     return variable
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import func, llvm, math
 from xdsl.dialects.builtin import (
+    IntegerType,
     ModuleOp,
     StringAttr,
     SymbolRefAttr,
@@ -22,10 +23,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import VerifyException
 
 from ..dialects import kernel, ptx
 from ..dialects import llvm as more
-from ..dialects.builder import Builder
+from ..dialects.builder import Builder, integer
 from ..dialects.constants import defining_op
 from ..dialects.kernel import Order, Scope, Space, Update
 from ..dialects.kernel.functions import NO_INLINE, ROUTINE
@@ -157,10 +159,12 @@ class KernelToCpuRules(VectorRules):
     @rewrites(kernel.LoadOp, kernel.StoreOp)
     def _access(self, b: Builder, op: kernel.LoadOp | kernel.StoreOp) -> Replacement:
         of = self.convert(op.values[0].type)
+        if op.order is not None and len(op.values) > 1 and size_of(of) * len(op.values) <= 16:
+            return self._single_access(b, op, of)
         step = size_of(of) if len(op.values) > 1 else 0
         # The arrays of a host need not be aligned as a GPU's are.
         properties: dict[str, Attribute] = {"alignment": number(1)}
-        if op.order is not None and (is_float(of) or of in (i8, i16, i32, i64)):
+        if op.order is not None and (is_float(of) or of in (i8, i16, i32, i64, integer(128))):
             properties = {"alignment": number(size_of(of)), "ordering": _ordering(op.order.data)}
         elif op.order is not None:
             properties["volatile_"] = UnitAttr()
@@ -169,6 +173,23 @@ class KernelToCpuRules(VectorRules):
             return [b.make(more.LoadOp, [address], of, properties) for address in addresses]
         for value, address in zip(op.values, addresses, strict=True):
             b.insert(more.StoreOp.create(operands=(value, address.value), properties=properties))
+        return ()
+
+    def _single_access(
+        self, b: Builder, op: kernel.LoadOp | kernel.StoreOp, of: Attribute
+    ) -> Replacement:
+        """A GPU moves a small vector in one piece, and CUB's scans count on that."""
+        if not is_float(of) and type(of) is not IntegerType:
+            raise VerifyException(f"an ordered access cannot move several values of {of}")
+        part, count = integer(bits := 8 * size_of(of)), len(op.values)
+        whole = integer(bits * count)
+        if isinstance(op, kernel.LoadOp):
+            loaded = b.make(kernel.LoadOp, [b[op.address]], whole, op.properties)
+            return [(loaded >> n * bits).resize(part).bitcast(of) for n in range(count)]
+        packed = b.constant(0, whole)
+        for n, value in enumerate(b.terms(op.values)):
+            packed |= value.as_bits().resize(whole) << n * bits
+        b.insert(op.create(operands=(op.address, packed.value), properties=op.properties))
         return ()
 
     @rewrites(kernel.AtomicOp)

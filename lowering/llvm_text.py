@@ -45,21 +45,30 @@ def _spells(names: str) -> Callable[[_Spelling], _Spelling]:
 def print_llvm(module: ModuleOp, lines: bool = False) -> str:
     """With `lines`, functions from PTX with line information get debug locations."""
     metadata, out, kept = Metadata(), list[str](), list[str]()
+    annotations: list[str] = []
+    for line in cast(Iterable[StringAttr], module.attributes.get(more.MODULE_ASM, ())):
+        out.append(f"module asm {quoted(line.data)}")
     for op in module.ops:
         try:
             if isinstance(op, llvm.FuncOp):
                 out += _FunctionPrinter(metadata).function(op, lines)
             elif isinstance(op, llvm.GlobalOp):
                 out.append(_variable(op, _FunctionPrinter(metadata)))
+                pointer = (
+                    f"ptr addrspace({op.addr_space.value.data}) {global_name(op.sym_name.data)}"
+                )
                 if "externally_initialized" in op.attributes:
-                    space, name = op.addr_space.value.data, global_name(op.sym_name.data)
-                    kept.append(f"ptr addrspacecast (ptr addrspace({space}) {name} to ptr)")
+                    kept.append(f"ptr addrspacecast ({pointer} to ptr)")
+                if "nvvm.managed" in op.attributes:
+                    annotations.append(metadata.node(f'!{{{pointer}, !"managed", i32 1}}'))
             else:
                 raise VerifyException(
                     "only functions and variables of the llvm dialect can stand here"
                 )
         except VerifyException as error:
             raise error_at(op, f"{op.name}: {error}") from None
+    if annotations:
+        out.append(f"!nvvm.annotations = !{{{', '.join(annotations)}}}")
     if kept:
         used = f"[{len(kept)} x ptr] [{', '.join(kept)}]"
         out.append(f'@llvm.used = appending global {used}, section "llvm.metadata"')

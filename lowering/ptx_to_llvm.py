@@ -51,7 +51,6 @@ _FLOAT_CONSTRAINTS = {32: "f", 64: "d"}
 _SIZES = {"block": "reqntid", "max_block": "maxntid", "cluster": "cluster_dim"}
 _COUNTS = {"min_blocks": "minctasm", "max_registers": "maxnreg", "max_cluster": "maxclusterrank"}
 _CONVERGENT = StringAttr("convergent")
-_TAKES_IMMEDIATES = ("bar", "barrier", "lop3")
 
 
 def _register_type(of: Attribute) -> Attribute:
@@ -65,6 +64,10 @@ def _constraint(of: Attribute) -> str:
     return (_FLOAT_CONSTRAINTS if is_float(of) else _CONSTRAINTS)[bit_width(of)]
 
 
+def _braced(items: Sequence[str]) -> str:
+    return "{" + ", ".join(items) + "}"
+
+
 class PtxToLlvmRules(CommonRules):
     target = "the GPU"
     call_attributes = {"convergent": UnitAttr()}  # noqa: RUF012
@@ -74,28 +77,26 @@ class PtxToLlvmRules(CommonRules):
 
     @rewrites(*ptx.INSTRUCTIONS.values())
     def _instruction(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
-        i, count = op.instruction, len(op.results)
+        i, count, is_barrier = op.instruction, len(op.results), has(op, kernel.Barrier)
         inputs: list[Term] = []
         spelled: list[str] = []
         for operand, slot in zip(op.operands, i.input_types(len(op.operands)) or (), strict=True):
             bits = literal(operand)
-            if bits is not None and i.mnemonic in _TAKES_IMMEDIATES and slot != "pred":
+            if bits is not None and (slot == isa.IMMEDIATE or (is_barrier and slot != "pred")):
                 spelled.append(str(bits))
             elif slot == isa.IMMEDIATE:
-                raise error_at(op, f"the table of '{i}' must be a constant")
+                raise error_at(op, f"operand {len(spelled)} of '{i}' must be a constant")
             else:
                 spelled.append(f"${count + len(inputs)}")
-                spelled[-1] = f"[{spelled[-1]}]" if slot == isa.ADDRESS else spelled[-1]
+                spelled[-1] = f"[{spelled[-1]}]" if isa.is_address(slot) else spelled[-1]
                 inputs.append(b[operand])
         outputs = [f"${index}" for index in range(count)]
         if "carry" in (*i.inputs, *i.outputs):
             text = _with_carry(i, outputs, spelled)
         else:
-            if i.vector > 1 and not count:
-                spelled[1 : 1 + i.vector] = ["{" + ", ".join(spelled[1 : 1 + i.vector]) + "}"]
-            results = (
-                "{" + ", ".join(outputs) + "}" if count and i.vector > 1 else "|".join(outputs)
-            )
+            for start, length in reversed(i.lists):
+                spelled[start : start + length] = [_braced(spelled[start : start + length])]
+            results = _braced(outputs) if i.gives_list else "|".join(outputs)
             text = f"{i} {', '.join(filter(None, (results, *spelled)))}".rstrip() + ";"
         return self._inline(b, op, text, inputs)
 
@@ -189,7 +190,8 @@ class PtxToLlvmRules(CommonRules):
         if is_visible := is_exported(op) or op.is_declaration:
             check_name(op)
         linkage = "weak" if WEAK in op.attributes else "external" if is_visible else "internal"
-        self.function(b, op, linkage, [_CONVERGENT])
+        new = self.function(b, op, linkage, [_CONVERGENT])
+        new.attributes.update({KERNEL: UnitAttr()} if ptx.ENTRY in op.attributes else {})
         return ()
 
     @rewrites(kernel.FuncOp)
@@ -203,6 +205,10 @@ class PtxToLlvmRules(CommonRules):
         for key, name in _COUNTS.items():
             if isinstance(count := op.attributes.get(key), IntegerAttr):
                 bounds[name] = str(count.value.data)
+        if "ptx.explicitcluster" in op.attributes:
+            bounds.setdefault("cluster_dim", "0,0,0")
+        if is_per_cluster := "ptx.blocksareclusters" in op.attributes:
+            bounds["blocksareclusters"] = ""
         pairs = [ArrayAttr([StringAttr(f"nvvm.{k}"), StringAttr(v)]) for k, v in bounds.items()]
         parameters: list[dict[str, Attribute]] = [{} for _ in op.args]
         for index, attributes in enumerate(parameters):
@@ -212,10 +218,12 @@ class PtxToLlvmRules(CommonRules):
                 attributes["llvm.byval"] = llvm.LLVMArrayType(struct.size.data, i8)
                 attributes["llvm.align"] = number(struct.alignment.data)
                 attributes["nvvm.grid_constant"] = UnitAttr()  # Its address needs no copy.
-        new = self.function(b, op, "external", [_CONVERGENT, *pairs], parameters)
+        linkage = "weak" if WEAK in op.attributes else "external"
+        new = self.function(b, op, linkage, [_CONVERGENT, *pairs], parameters)
         new.attributes[KERNEL] = UnitAttr()
-        if op.cluster or op.max_cluster:
-            new.attributes[SINCE] = DenseArrayBase.from_list(i32, (90, 78))
+        if "cluster_dim" in bounds or op.max_cluster:
+            since = 90, 90 if is_per_cluster else 78
+            new.attributes[SINCE] = DenseArrayBase.from_list(i32, since)
         return ()
 
     def lower(self, module: ModuleOp) -> None:
@@ -223,6 +231,8 @@ class PtxToLlvmRules(CommonRules):
         check_initialisers(variables)
         self._spaces = {name: variable.space.data for name, variable in variables.items()}
         super().lower(module)
+        if (declarations := module.attributes.pop(ptx.DECLARATIONS, None)) is not None:
+            module.attributes[more.MODULE_ASM] = declarations
 
     def describe(self, op: Operation) -> str:
         is_convertible = op.name.startswith(("kernel.", "scf.", "memref.", "math."))

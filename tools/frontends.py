@@ -14,7 +14,7 @@ from ..frontend.source import Source
 
 
 def source_of(stream: IO[bytes], name: str) -> Source:
-    return Source.from_bytes(name, stream.read(), Path(name) if Path(name).is_file() else None)
+    return Source.from_stream(name, stream, Path(name) if Path(name).is_file() else None)
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ class OptMain(xDSLOptMain):
 
     def _sources(self) -> Iterator[Source]:
         if self.args.input_file in (None, "-"):
-            whole = Source.from_bytes("<stdin>", sys.stdin.buffer.read())
+            whole = Source.from_stream("<stdin>", sys.stdin.buffer)
         else:
             whole = Source.of(Path(self.args.input_file))
         line = 1

@@ -126,7 +126,7 @@ def _source(file: str) -> Any:
         return Path(file)
     from ..frontend.source import Source
 
-    return Source.from_bytes("<stdin>", sys.stdin.buffer.read())
+    return Source.from_stream("<stdin>", sys.stdin.buffer)
 
 
 def _attach_values(arguments: Sequence[str]) -> list[str]:

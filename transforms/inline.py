@@ -66,6 +66,12 @@ class Inline(ModulePass):
         graph = CallGraph(op)
         sizes: dict[str, int] = {}
         inlined: set[str] = set()
+        # What these take from the stack is only given back when they return.
+        allocating = {
+            name
+            for name in graph.calls
+            if any(inner.name == "ptx.alloca" for inner in walk(graph.symbols[name]))
+        }
         for name in (name for group in graph.bottom_up for name in group):
             sizes[name] = sum(1 for _ in walk(graph.symbols[name]))
             for call in reversed(graph.calls[name]):  # From the end, so that no op moves twice.
@@ -74,7 +80,7 @@ class Inline(ModulePass):
                 (target,) = graph.targets(call)
                 callee = graph.symbols[target]
                 assert isinstance(callee, func.FuncOp)
-                if callee.is_declaration or target in graph.recursive:
+                if callee.is_declaration or target in graph.recursive or target in allocating:
                     continue
                 if sizes[name] + sizes[target] <= self.max_size:
                     inline_call(call, clone_body(callee, graph.symbols))

@@ -83,7 +83,7 @@ def _check_access(op: "LoadOp | StoreOp", types: Sequence[Attribute], ordering: 
     if order not in (None, Order.VOLATILE, Order.RELAXED, ordering):
         raise VerifyException(f"the order is volatile, relaxed or {ordering}, not {order}")
     if order in (Order.RELAXED, ordering):
-        if bit_width(types[0]) not in (8, 16, 32, 64):
+        if bit_width(types[0]) not in (8, 16, 32, 64, 128):
             raise VerifyException(f"an access of {types[0]} cannot be {order}")
     elif op.scope:
         raise VerifyException(f"only a relaxed or {ordering} access has a scope")

@@ -56,9 +56,12 @@ MEMREF = "kernel.memref"
 """On a pointer parameter that was a memref: its type. Its dynamic sizes are the next parameters."""
 
 WEAK = "kernel.weak"
-"""On a `func.func`: another definition may replace this one when modules are linked."""
+"""On a function: another definition may replace this one when modules are linked."""
 NO_INLINE = "kernel.no_inline"
 """On a `func.func`: LLVM is to leave calls of it alone."""
+REASON = "kernel.reason"
+"""On a `kernel.trap` that a pass made: the message of its fault."""
+
 ROUTINE = "kernel.routine"
 """On a `func.func` that vectorising made: `"inline"`, `"shared"` among its callers, or `"cold"`."""
 

@@ -49,6 +49,9 @@ from .attributes import (
 )
 from .layout import alignment_of, size_of
 
+MANAGED = "kernel.managed"
+"""On a `kernel.global`: the host and the GPU share it."""
+
 _ADDRESS = base(IndexType) | eq(i32) | eq(i64)
 _PRIVATE = LinkageAttr(Linkage.PRIVATE)
 

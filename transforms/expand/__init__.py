@@ -4,16 +4,15 @@
 
 Each arithmetic instruction becomes one function, however often it is used. Arithmetic on 16-bit
 floats goes the same way, and so does integer division, which then never traps. So do the
-commonest `math` functions of an `f32`, which then vectorise. What the CPU does not have, `ptx.asm`
-above all, is left for the back end to refuse.
+commonest `math` functions of an `f32`, which then vectorise. Matrix instructions become shuffles.
+What the CPU does not have, `ptx.asm` above all, is left for the back end to refuse.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
+from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
@@ -26,11 +25,12 @@ from ...dialects.kernel.layout import is_float
 from ...dialects.rewriting import Replacement, apply_patterns, rewrites
 from ...dialects.symbols import Symbols, functions, referenced_symbol
 from . import bits, conversions, elementary, floats, halves, integers
+from .asynchronous import MbarrierRules
 from .effects import EffectRules, atomic_add
+from .matrices import ProductRules
+from .outlining import EXPANSION
+from .stack import StackRules
 from .table import expansion
-
-EXPANSION = "kernel.expansion"
-"""On a `func.func` made by this pass. It never waits for another thread."""
 
 _TABLES = (bits, conversions, floats, integers)  # Importing them fills the table.
 _DIVISIONS = {
@@ -60,16 +60,16 @@ def is_finished(function: kernel.Function) -> bool:
     return any(mark in function.attributes for mark in (EXPANSION, ROUTINE, "per_block"))
 
 
-class ExpansionRules(EffectRules):
+class ExpansionRules(EffectRules, ProductRules, MbarrierRules, StackRules):
     @rewrites(*{f"ptx.{row.mnemonic}" for row in isa.PURE_ROWS})
     def _instruction(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
         i, count = op.instruction, len(op.results)
         if (results := equivalent(b, i, b.terms(op.operands), count)) is not None:
             return results
         if str(i) == "fma.rm.f32" and _has_small_product(op):
-            return self._outlined(b, op, f"ptx.{i}.small", lambda x: [floats.small_product_sum(x)])
+            return self.outlined(b, op, f"ptx.{i}.small", lambda x: [floats.small_product_sum(x)])
         name = f"ptx.{i}" + ".pair" * (i.outputs[-1].endswith("?") and count > 1)
-        return self._outlined(b, op, name, lambda x: expansion(i, x, self.symbols)[:count])
+        return self.outlined(b, op, name, lambda x: expansion(i, x, self.symbols)[:count])
 
     @rewrites(*_DIVISIONS)
     def _division(self, b: Builder, op: Operation) -> Replacement:
@@ -77,18 +77,18 @@ class ExpansionRules(EffectRules):
             return None
         mnemonic, sign = _DIVISIONS[op.name].split(".")
         name = f"{op.name}.{op.results[0].type}"
-        return self._outlined(b, op, name, lambda x: [integers.divide(mnemonic, sign == "s", *x)])
+        return self.outlined(b, op, name, lambda x: [integers.divide(mnemonic, sign == "s", *x)])
 
     @rewrites(*halves.OPERATIONS)
     def _float_arithmetic(self, b: Builder, op: Operation) -> Replacement:
         types = (op.operands[0].type, op.results[0].type)
         if types[0] == f32 and (function := _ELEMENTARY.get(op.name)):
-            return self._outlined(b, op, f"{op.name}.f32", lambda x: [function(x[0])])
+            return self.outlined(b, op, f"{op.name}.f32", lambda x: [function(x[0])])
         if not any(map(halves.is_half, types)):
             return None
         test = [predicate(op)] if op.name == "arith.cmpf" else []
         name = ".".join(map(str, (op.name, *test, *types)))
-        return self._outlined(b, op, name, lambda x: [halves.expand(op, x)])
+        return self.outlined(b, op, name, lambda x: [halves.expand(op, x)])
 
     @rewrites(kernel.AtomicOp)
     def _float_atomic(self, b: Builder, op: kernel.AtomicOp) -> Replacement:
@@ -99,17 +99,7 @@ class ExpansionRules(EffectRules):
         if op.old.first_use:  # The thread may be spinning on it, so let the others run.
             b.insert(kernel.FenceOp(kernel.Order.ACQ_REL, kernel.Scope.BLOCK))
         name = f"atomic.add.{op.order.data}.{op.base.type.space}.{op.old.type}"
-        return self._outlined(b, op, name, lambda x: [atomic_add(x[0], x[1], op.order.data)])
-
-    def _outlined(
-        self, b: Builder, op: Operation, name: str, build: Callable[[list[Term]], Sequence[Term]]
-    ) -> Replacement:
-        if name not in self.symbols:
-            body = self.symbols.define(name, op.operand_types, op.result_types, op.location)
-            self.symbols[name].attributes[EXPANSION] = UnitAttr()
-            results = build(body.terms(body.block.args))
-            body.insert(func.ReturnOp(*(result.value for result in results)))
-        return b.call(name, b.terms(op.operands), *op.result_types)
+        return self.outlined(b, op, name, lambda x: [atomic_add(x[0], x[1], op.order.data)])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The `ptx` ops that touch memory, other threads or the thread's identity, as `kernel` ops."""
 
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import i1, i32, i64
 
 from ...dialects import isa, kernel, ptx
 from ...dialects.builder import Builder, Term, integer
@@ -14,16 +14,21 @@ from ...dialects.equivalents import (
     special_register,
 )
 from ...dialects.kernel import Order, Scope, Shuffle
-from ...dialects.rewriting import Replacement, Rules, rewrites
-from ...dialects.symbols import Symbols
+from ...dialects.rewriting import Replacement, rewrites
+from .asynchronous import CopyRules
 from .formats import FORMATS, flush, format_of, narrow, to_double, widen
 from .integers import join_pair, split_pair
+from .matrices import MatrixAccessRules
 
 CLOCK = "xptx.clock"
 """The host's function that gives nanoseconds."""
 
 # One multiprocessor that holds one block.
-_FIXED_REGISTERS = {"smid": 0, "nsmid": 1, "nwarpid": 32}
+_FIXED_REGISTERS = {
+    **{"smid": 0, "nsmid": 1, "nwarpid": 32},
+    **{name: 0 for name in isa.SPECIAL_REGISTERS if name.startswith(("envreg", "pm", "current"))},
+}
+_HINTS = "prefetch prefetchu createpolicy applypriority discard pmevent"
 _CLOCK_SHIFTS = {
     **dict.fromkeys(("clock", "clock64", "globaltimer", "globaltimer_lo"), 0),
     **dict.fromkeys(("clock_hi", "globaltimer_hi"), 32),
@@ -77,10 +82,7 @@ def atomic_add(address: Term, value: Term, order: Order) -> Term:
     return seen.get().bitcast(value.type)
 
 
-class EffectRules(Rules):
-    def __init__(self, symbols: Symbols):
-        self.symbols = symbols
-
+class EffectRules(MatrixAccessRules, CopyRules):
     @rewrites(
         *{f"ptx.{row.mnemonic}" for row in (*isa.BARRIER_ROWS, *isa.WARP_ROWS)} - {"ptx.shfl"}
     )
@@ -89,7 +91,12 @@ class EffectRules(Rules):
 
     @rewrites("ptx.membar", "ptx.fence", "ptx.trap", "ptx.exit")
     def _plain(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
-        return equivalent(b, op.instruction, (), 0)
+        return equivalent(b, op.instruction, (), 0) or ()  # The CPU has no proxies.
+
+    @rewrites("ptx.brkpt")
+    def _breakpoint(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        b.insert(kernel.AssertOp(b.constant(0, i1).value, "the kernel reached a brkpt"))
+        return ()
 
     @rewrites("ptx.shfl")
     def _shuffle(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
@@ -121,9 +128,9 @@ class EffectRules(Rules):
             old = atomic(b, i, address, *values)
         return [old][: len(op.results)]
 
-    @rewrites("ptx.prefetch", "ptx.prefetchu")
-    def _prefetch(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
-        return ()
+    @rewrites(*(f"ptx.{mnemonic}" for mnemonic in _HINTS.split()))
+    def _hint(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
+        return [b.bits(0, of) for of in op.result_types]
 
     @rewrites("ptx.nanosleep")
     def _sleep(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
@@ -135,7 +142,7 @@ class EffectRules(Rules):
     def _register(self, b: Builder, op: ptx.SpecialRegisterOp) -> Replacement:
         name = op.register.data
         if name in _FIXED_REGISTERS:
-            return b.constant(_FIXED_REGISTERS[name])
+            return b.constant(_FIXED_REGISTERS[name], op.result.type)
         if name in _CLOCK_SHIFTS:
             (now,) = b.call(self.symbols.declare(CLOCK, [], [i64], op.location), [], i64)
             return (now >> _CLOCK_SHIFTS[name]).resize(op.result.type)

@@ -11,10 +11,8 @@ from ...analysis import CallGraph
 from ...dialects import kernel
 from ...dialects.branches import split_before
 from ...dialects.builder import Builder
+from ...dialects.kernel.functions import REASON
 from ...dialects.rewriting import replace
-
-REASON = "kernel.reason"
-"""On a `kernel.trap` that a pass made: the message of its fault."""
 
 
 def make_calls_direct(graph: CallGraph) -> None:

@@ -14,12 +14,12 @@ from ...analysis import Uniformity
 from ...dialects import kernel
 from ...dialects.branches import Edge, jump, split_before, switch, terminator
 from ...dialects.builder import Builder, Term
+from ...dialects.kernel.functions import REASON
 from ...dialects.kernel.layout import align_up
 from ...dialects.rewriting import defined_by, erase, replace, walk
 from ...dialects.symbols import referenced_symbol
 from ...dialects.traits import has, is_pure
 from .crossings import Area, Common, Crossings, Yield
-from .dispatch import REASON
 from .roles import ASSERT_FAILED, Roles, escapes, loop_headers
 from .state import LOCAL, STATE, Thread, Wait
 from .waits import collect, deposit, wait_of

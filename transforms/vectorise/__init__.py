@@ -28,15 +28,17 @@ from xdsl.passes import ModulePass
 from ...analysis import CallGraph
 from ...dialects import kernel
 from ...dialects.builder import Builder
+from ...dialects.kernel.functions import REASON
 from ...dialects.location import error_at
 from ...dialects.rewriting import apply_patterns, erase, walk
 from ...dialects.symbols import Symbols, enclosing_module, entries
 from ..cloning import clone_body, erase_unused_functions
-from ..expand import EXPANSION, ExpansionRules
+from ..expand import ExpansionRules
 from ..expand.effects import EffectRules
+from ..expand.outlining import EXPANSION
 from ..fission import LOWERING
 from ..fission.crossings import Area
-from ..fission.dispatch import REASON, make_calls_direct
+from ..fission.dispatch import make_calls_direct
 from ..flatten import flatten
 from ..inline import inline_call
 from ..simplify import simplify
@@ -68,6 +70,10 @@ class Target:
     grid_width: int | None = None
 
 
+class _LockstepRules(ExpansionRules):
+    in_lockstep = True
+
+
 def prepare(module: ModuleOp) -> None:
     for step in LOWERING:
         step.apply(Context(), module)
@@ -88,6 +94,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     refusals.check_calls(entry, graph)
     _inline_all(entry, symbols)
     apply_patterns(entry, EffectRules(symbols))
+    _inline_all(entry, symbols)
     refusals.check_ops(entry)
     _specialise(entry, target.grid_width)
     structure_for_masks(entry)
@@ -98,7 +105,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     gang, lane = gangs.place_threads(entry)
     has_barriers = any(isinstance(op, kernel.BarrierOp) for op in walk(entry))
     Addresses(entry).place_locals(gangs, gang, lane, has_barriers, area := Area())
-    apply_patterns(entry, ExpansionRules(symbols))
+    apply_patterns(entry, _LockstepRules(symbols))
     shapes = Shapes(entry, gangs, partial(is_computation, symbols=symbols))
     refusals.check_warp_ops(entry, shapes)
 

@@ -12,8 +12,9 @@ from ...dialects.constants import literal
 from ...dialects.kernel.layout import lanes_of, vector_of
 from ...dialects.symbols import Symbols, referenced_symbol
 from ...dialects.traits import is_pure
-from ...dialects.vectors import lane_by_lane, pack, series, splat
-from ..expand import EXPANSION
+from ...dialects.vectors import lane_by_lane, pack, series, shuffle, splat
+from ..expand.matrices import COLLECTIVE, fixed_sources
+from ..expand.outlining import EXPANSION
 from .gang import Gang, Routines, give_back
 from .shapes import UNIFORM, VARYING
 
@@ -93,6 +94,10 @@ def widen(routines: Routines, op: Operation, x: Sequence[Term], bits: Term) -> S
     b, types = bits.builder, [vector_of(of, routines.lanes) for of in op.result_types]
     if isinstance(op, arith.ConstantOp):
         return [b.bits(literal(op.result) or 0, types[0])]
+    if isinstance(op, kernel.LaneIdOp):
+        return [series(b.constant(0), 1, routines.lanes)]
+    if sources := fixed_sources(op):
+        return [shuffle(x[0], sources)]
     if op.name in _DIVISIONS and x[0].width <= 32 and literal(op.operands[1]) is None:
         return [_divide(op.name, *x)]
     if isinstance(op, arith.AddUIExtendedOp):
@@ -105,8 +110,10 @@ def widen(routines: Routines, op: Operation, x: Sequence[Term], bits: Term) -> S
         return copy(b, op, x, types)
     callee = routines.symbols.get(referenced_symbol(op))
     if isinstance(callee, func.FuncOp) and len(callee.body.blocks) == 1:
-        name = callee.sym_name.data
-        return routines.call(name, [bits, *x], types, lambda y: _widen_body(routines, callee, *y))
+        name, kind = callee.sym_name.data, "shared" if COLLECTIVE in op.attributes else "inline"
+        return routines.call(
+            name, [bits, *x], types, lambda y: _widen_body(routines, callee, *y), kind
+        )
     return lane_by_lane(bits, x, types, lambda scalars: copy(b, op, scalars))
 
 

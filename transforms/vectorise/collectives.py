@@ -23,6 +23,7 @@ from ...dialects.vectors import (
     unpack,
 )
 from ..expand.effects import source_lane
+from ..expand.matrices import fixed_sources
 from ..fission.waits import COMBINE, verdict
 from .accesses import for_each_lane, gather
 from .addresses import address_of
@@ -87,6 +88,8 @@ def _shuffle(gang: Gang, op: kernel.ShuffleOp) -> Term:
     values, kind, width = gang.vector(op.value), op.kind.data, op.width.value.data
     if gang.shapes[op.result] == UNIFORM:
         return extract(values, gang.scalar(op.lane) & gang.lanes - 1)
+    if sources := fixed_sources(op):
+        return shuffle(values, sources)
     if (operand := gang.shapes.constant(op.lane)) is not None:
         return shuffle(values, (_source(kind, lane, operand & 31, width) for lane in range(32)))
 

@@ -33,7 +33,8 @@ def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) ->
     """
     block, ops = launch_bound(entry, "block"), list(walk(entry))
     # Older code leaves it to `volatile` to keep the lanes of a warp in step.
-    if any(isinstance(op, kernel.WarpOp) or (isinstance(op, _ACCESSES) and op.order) for op in ops):
+    is_volatile = any(isinstance(op, _ACCESSES) and op.order for op in ops)
+    if is_volatile or any(has(op, kernel.Convergent) and not has(op, kernel.Barrier) for op in ops):
         return Gangs.of_warps(block)
     varying = dependents(result for op in ops if has(op, kernel.Varying) for result in op.results)
     live = max((_live(op, varying) for op in ops if isinstance(op, scf.WhileOp)), default=0)

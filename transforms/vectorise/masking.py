@@ -15,15 +15,16 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ...dialects import kernel
 from ...dialects.branches import terminator
 from ...dialects.builder import Builder, Term
+from ...dialects.kernel.functions import REASON
 from ...dialects.kernel.layout import lanes_of, vector_of
 from ...dialects.rewriting import defined_by, walk
 from ...dialects.symbols import referenced_symbol
 from ...dialects.vectors import extract, lane_by_lane, unpack
-from ..fission.dispatch import REASON
+from ..expand.matrices import COLLECTIVE
 from ..fission.roles import ASSERT_FAILED
 from .accesses import access, for_each_lane
 from .addresses import address_of
-from .arithmetic import compute, copy
+from .arithmetic import compute, copy, widen
 from .collectives import atomic, warp_op
 from .costs import is_brief
 from .gang import Active, Gang, Join
@@ -88,6 +89,9 @@ class Masking:
                 access(gang, op)
             case kernel.WarpOp():
                 warp_op(gang, op)
+            case func.CallOp() if COLLECTIVE in op.attributes:
+                vectors = [gang.vector(value) for value in op.operands]
+                gang.define_each(op.results, widen(gang.routines, op, vectors, gang.active.bits))
             case kernel.AtomicOp():
                 atomic(gang, op)
             case kernel.FenceOp():

@@ -16,6 +16,7 @@ from ...dialects.kernel.layout import bit_width, is_float
 from ...dialects.location import position_of
 from ...dialects.rewriting import defined_by, walk
 from ...dialects.traits import is_pure
+from ..expand.matrices import COLLECTIVE, PRODUCTS
 from ..fission.state import Wait
 from ..fission.waits import wait_of
 from .nesting import ancestors, condition_of, holders_of, loop_parts
@@ -52,7 +53,7 @@ def check_ops(entry: kernel.FuncOp) -> None:
     for op in walk(entry):
         if isinstance(op, kernel.BarrierOp) and not op.is_block_wide:
             raise Unsuitable(op, "a barrier is named or counted")
-        is_arithmetic = isinstance(op, ptx.InstructionOp) and is_pure(op)
+        is_arithmetic = op.name in PRODUCTS or (isinstance(op, ptx.InstructionOp) and is_pure(op))
         if not op.name.startswith(_DIALECTS) and not is_arithmetic:
             raise Unsuitable(op, f"{op.name} has no vector form")
         for value in defined_by(op):
@@ -88,7 +89,9 @@ def check_barriers(entry: kernel.FuncOp) -> None:
 def check_warp_ops(entry: kernel.FuncOp, shapes: Shapes) -> None:
     """The lanes that a warp operation names must be active there, or have exited."""
     for op in walk(entry):
-        if isinstance(op, kernel.WarpOp) and not _names_active_lanes(op):
+        if COLLECTIVE in op.attributes or (
+            isinstance(op, kernel.WarpOp) and not _names_active_lanes(op)
+        ):
             if any(shapes[condition_of(around)] != UNIFORM for around in ancestors(op)):
                 raise Unsuitable(
                     op, f"the lanes of a warp may not all reach this {op.name} together"
