@@ -189,14 +189,15 @@ PURE_ROWS = [
     Row("cvt", "f16x2|bf16x2 f32", "rn|rz relu? satfinite?", "T <- U U", 80),
     Row("cvt", "f32 bf16", "", "T <- U", 80),
     Row("cvt", "f32 bf16", f"{ROUND}? ftz?", "T <- U", 90, 78),
-    Row("cvt", f"bf16 {INT}|f32|f64", f"{ROUND} ftz?", "T <- U", 90, 78),
+    Row("cvt", f"bf16 {ANY_INT}|f32|f64", f"{ROUND} ftz?", "T <- U", 90, 78),
     Row("cvt", "bf16 f16", f"{ROUND}?", "T <- U", 90, 78),
     Row("cvt", "f16 bf16", f"{ROUND}?", "T <- U", 90, 78),
     Row("cvt", "f64 bf16", f"{ROUND}?", "T <- U", 90, 78),
     Row("cvt", "bf16 bf16", f"{TO_INTEGRAL}?", "T <- U", 90, 78),
-    Row("cvt", f"{INT} bf16", f"{TO_INTEGRAL} sat?", "T <- U", 90, 78),
+    Row("cvt", f"{ANY_INT} bf16", f"{TO_INTEGRAL} sat?", "T <- U", 90, 78),
     Row("cvt", "tf32 f32", "rna satfinite?", "T <- U", 80),
     Row("cvt", "tf32 f32", "rn|rz relu?", "T <- U", 90, 78),
+    Row("cvt", "tf32 f32", "rn|rz relu? satfinite", "T <- U", 100, 86),
     Row("cvt", "e4m3x2|e5m2x2 f32", "rn satfinite relu?", "T <- U U", 89, 81),
     Row("cvt", "e4m3x2|e5m2x2 f16x2", "rn satfinite relu?", "T <- U", 89, 81),
     Row("cvt", "f16x2 e4m3x2|e5m2x2", "rn relu?", "T <- U", 89, 81),
@@ -204,7 +205,7 @@ PURE_ROWS = [
     Row("cvt", "u8|s8|u4|s4|u2|s2 s32 b32", "pack sat", "u32 <- U U b32"),
     # Addresses.
     Row("cvta", "u32|u64", "to? global|shared|const|local|param", "T <- T"),
-    Row("isspacep", "", "global|shared|const|local", "pred <- u64"),
+    Row("isspacep", "", "global|shared|const|local|param", "pred <- u64"),
 ]
 
 MEMORY_ROWS = [

@@ -1,5 +1,7 @@
 """What is known about the PTX instructions that have no op and travel as `ptx.asm`."""
 
+import re
+
 from .isa import ROWS, Instruction
 
 _SINCE = {
@@ -27,6 +29,7 @@ MODIFIERS = {word: sm for sm, words in _MODIFIERS_SINCE.items() for word in word
 
 _WITHOUT_ROW = {
     *("b128", "proxy", "async", "bulk", "cluster", "shared::cluster", "tensormap", "oob"),
+    "unified",
     *_MODIFIERS_SINCE[100].split(),
 }
 _VECTOR_ATOMICS = {"v2", "v4", "v8"}
@@ -40,11 +43,18 @@ def is_opaque(opcode: str) -> bool:
     mnemonic, *words = opcode.split(".")
     if mnemonic in ROWS and mnemonic not in MNEMONICS:
         vector_atomic = mnemonic in ("atom", "red") and not _VECTOR_ATOMICS.isdisjoint(words)
-        return vector_atomic or not _WITHOUT_ROW.isdisjoint(words)
+        return vector_atomic or _is_new_on_floats(opcode) or not _WITHOUT_ROW.isdisjoint(words)
     return mnemonic in MNEMONICS
 
 
+def _is_new_on_floats(opcode: str) -> bool:
+    """Blackwell reduces floats within a warp, and adds 16-bit floats to an `f32`."""
+    return re.fullmatch(r"redux\..*\.f32|(add|sub|fma)\.(.*\.)?f32\.b?f16", opcode) is not None
+
+
 def oldest_architecture(opcode: str) -> int:
+    if _is_new_on_floats(opcode) or re.fullmatch(r"(min|max)\.(.*\.)?f32", opcode):
+        return 100
     mnemonic, *words = opcode.split(".")
     return max([MNEMONICS.get(mnemonic, 0), *(MODIFIERS.get(word, 0) for word in words)])
 
@@ -62,3 +72,8 @@ def reads_first_operand(opcode: str) -> bool:
 def takes_more(i: Instruction, inputs: int) -> bool:
     """Whether this is the `min` or `max` of three floats, which has no op."""
     return i.mnemonic in ("min", "max") and i.type == "f32" and inputs == 3
+
+
+def opcode_in(text: str) -> str:
+    """The instruction that a piece of inline PTX is about. Others only move its operands."""
+    return max(re.findall(r"(?:^|[{;])\s*([a-z][\w.:]*)", text), key=len, default=text)

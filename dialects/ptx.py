@@ -287,8 +287,7 @@ class AsmOp(PtxOp):
 
     @property
     def spelling(self) -> str:
-        opcode = re.search(r"(?<![\w.$%])[a-z][\w.:]*", self.text.data)
-        return opcode[0] if opcode else self.text.data
+        return opaque.opcode_in(self.text.data)
 
     @property
     def since(self) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Carries an instruction that has no op as `ptx.asm`."""
 
-from xdsl.dialects.builtin import f64
+from xdsl.dialects.builtin import f64, i8, i16
 from xdsl.ir import Attribute
 
 from ..dialects import isa, opaque, ptx
@@ -25,6 +25,17 @@ def import_asm(o: Operands) -> None:
     tied = len(targets) if opaque.reads_first_operand(opcode) else 0
     inputs = [o.read(target, of) for target, of in zip(targets[:tied], types, strict=False)]
     written = iter(range(len(targets)))
+    before, after = list[str](), list[str]()
+
+    def narrowed(name: Name, spelled: str, is_result: bool) -> str:
+        """LLVM has no registers of 8 bits, so such an operand gets one within the text."""
+        register = o.variable(name)
+        if register is None or register.space != "reg" or register.bits != 8:
+            return spelled
+        own = f"byte{spelled[1:]}"
+        before.append(f".reg .b8 {own};" + f" cvt.u8.u16 {own}, {spelled};" * (not is_result))
+        after.extend([f"cvt.u16.u8 {spelled}, {own};"] * is_result)
+        return own
 
     def spell(operand: Operand, is_result: bool) -> str:
         match operand:
@@ -48,18 +59,21 @@ def import_asm(o: Operands) -> None:
             case Name() if len(elements := o.elements(operand)) > 1:
                 return spell(Group("{", elements), is_result)
             case Name() if is_result:
-                return f"${next(written)}"
+                return narrowed(operand, f"${next(written)}", True)
             case Name():
                 inputs.append(_input(o, operand._replace(offset=0, negated=False)))
                 offset = f"+{operand.offset}" if operand.offset else ""
-                return f"{'!' * operand.negated}${len(targets) + len(inputs) - 1}{offset}"
+                spelled = narrowed(operand, f"${len(targets) + len(inputs) - 1}", False)
+                return f"{'!' * operand.negated}{spelled}{offset}"
 
     spelled = [spell(operand, has_results and n == 0) for n, operand in enumerate(operands)]
     text = f"{opcode.replace('$', '$$')} {', '.join(spelled)}".rstrip() + ";"
+    text = " ".join(("{", *before, text, *after, "}")) if before else text
     values = [term.value for term in inputs]
     asm = o.b.insert(ptx.AsmOp(text, values, types, tied=tied, version=o.file.syntax.version))
     for target, result in zip(targets, asm.results, strict=True):
-        o.write(target, o.b[result])
+        is_byte = o.register(target).bits == 8
+        o.write(target, o.b[result].resize(i8) if is_byte else o.b[result])
 
 
 def _registers(o: Operands, operand: Operand) -> list[Operand]:
@@ -71,14 +85,14 @@ def _registers(o: Operands, operand: Operand) -> list[Operand]:
 
 def _register_type(o: Operands, operand: Operand) -> Attribute:
     register = o.register(operand)
-    if register.bits == 8:
-        raise o.error(f"'{o.instruction.opcode}' cannot take a register of 8 bits", operand)
-    return o.usage.home_type(register)
+    return i16 if register.bits == 8 else o.usage.home_type(register)
 
 
 def _input(o: Operands, name: Name) -> Term:
     variable = o.variable(name)
     if variable is not None and variable.space == "reg":
+        if variable.bits == 8:
+            return o.read(name, i8).resize(i16)
         return o.read(name, _register_type(o, name))
     if special := isa.SPECIAL_REGISTERS.get(name.text[1:]) if name.text[0] == "%" else None:
         return o.read(name, integer(special.bits))

@@ -18,6 +18,9 @@ from ..dialects.errors import Position
 from ..dialects.parameters import Parameter
 
 SCRATCH_ALIGNMENT = 1 << 16
+ARGUMENT_BYTES = 1 << 15
+"""The arguments have at least this much memory to themselves, as on a GPU."""
+
 MAX_SHARED_BYTES = 227 * 1024
 """The most that any GPU gives to a block."""
 

@@ -21,7 +21,15 @@ from ..dialects.kernel.layout import align_up
 from ..dialects.location import error_at, position_of
 from ..dialects.rewriting import Replacement, Rules, apply_patterns, erase, rewrites, walk
 from ..dialects.symbols import Symbols, entries, referenced_symbol
-from .abi import Control, FaultSite, Layout, Slot, argument_offsets, function_address
+from .abi import (
+    ARGUMENT_BYTES,
+    Control,
+    FaultSite,
+    Layout,
+    Slot,
+    argument_offsets,
+    function_address,
+)
 
 POINTER = kernel.pointer()
 PREFIX = "device."
@@ -200,6 +208,8 @@ class _ContextRules(Rules):
                 size = self._get(b, Slot.LOCAL_SIZE if space == Space.LOCAL else Slot.CONSTANT_SIZE)
             return self._offset_in(b, space, b[op.input]).ult(size)
 
+        if op.space.data == Space.PARAM:
+            return (b[op.input].to_integer() - self._get(b, Slot.ARGUMENTS)).ult(ARGUMENT_BYTES)
         if op.space.data != Space.GLOBAL:
             return is_in(op.space.data)
         return ~(is_in(Space.SHARED) | is_in(Space.LOCAL) | is_in(Space.CONSTANT))

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import I32, DenseArrayBase, ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from ..analysis import verify
-from ..dialects import ptx
+from ..dialects import opaque, ptx
 from ..dialects.kernel.functions import BOUND
 from ..dialects.location import error_at, position_of
 from ..dialects.rewriting import walk
@@ -91,10 +91,8 @@ def _opcode(op: Operation) -> str:
     if not isinstance(op, llvm.InlineAsmOp):
         return "a cluster of blocks"
     text = op.asm_string.data
-    found = (
-        re.search(r"%\w+", text) if text.startswith("mov.") else re.search(r"[a-z][\w.:]*", text)
-    )
-    return found[0] if found else text
+    register = re.fullmatch(r"mov\.\w+ \$0, (%\w+).*", text)
+    return register[1] if register else opaque.opcode_in(text)
 
 
 def _libdevice(module: ModuleOp) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..lowering.abi import SCRATCH_ALIGNMENT, Control, Slot
+from ..lowering.abi import ARGUMENT_BYTES, SCRATCH_ALIGNMENT, Control, Slot
 
 
 def core_count() -> int:
@@ -90,7 +90,7 @@ class Crew:
     """All that one launch runs on. No two launches share one at a time."""
 
     def __init__(self):
-        self.control, self.arguments = Memory(8 * Control.COUNT), Memory(0)
+        self.control, self.arguments = Memory(8 * Control.COUNT), Memory(ARGUMENT_BYTES)
         self.words = self.control.bytes.cast("q")
         self.caller = Seat()
         self._workers: list[Worker] = []

@@ -310,5 +310,5 @@ class InSpaceOp(IRDLOperation):
         super().__init__(operands=[input], result_types=[i1], properties=properties)
 
     def verify_(self) -> None:
-        if self.space.data in (Space.GENERIC, Space.PARAM):
-            raise VerifyException("the space is global, shared, constant or local")
+        if self.space.data == Space.GENERIC:
+            raise VerifyException("the space is global, shared, constant, local or param")
