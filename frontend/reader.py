@@ -35,14 +35,18 @@ def read(
     return read_source(Source.of(source), CudaOptions.of(include_dirs, defines, arch))
 
 
+def check_not_empty(source: Source) -> None:
+    if not source.text or source.text.isspace():
+        raise CompileError("the file is empty", Position(source.name, 1, 1))
+
+
 def read_source(
     source: Source,
     options: CudaOptions,
     language: str | None = None,
     context: Context | None = None,
 ) -> ModuleOp:
-    if not source.text.strip():
-        raise CompileError("the file is empty", Position(source.name, 1, 1))
+    check_not_empty(source)
     match language or source.language:
         case "cu":
             return import_ptx(compile_cuda(source, options).ptx)

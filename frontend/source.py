@@ -13,6 +13,7 @@ from ..dialects.errors import CompileError, Position
 LANGUAGES = ("mlir", "ptx", "cu")
 LARGEST_FILE = 256 << 20
 
+_OF_CXX = ("c", "cc", "cpp", "cxx", "cuh", "h", "hpp")
 _BINARIES = {
     b"\x7fELF": "a cubin or another compiled file",
     b"\x50\xed\x55\xba": "a fatbin",
@@ -64,6 +65,8 @@ class Source:
         suffix = Path(self.name).suffix.lower().lstrip(".")
         if suffix in LANGUAGES:
             return suffix
+        if suffix in _OF_CXX:
+            return "cu"
         code = _COMMENT.sub("", self.text).lstrip()
         if code.startswith("."):
             return "ptx"

@@ -1,37 +1,38 @@
-"""The runtime's one door to the compiler. Only this part of it imports xDSL."""
+"""The runtime's one door to the compiler. Only this and `units.py` import xDSL."""
 
 import os
 import re
-from collections.abc import Iterable, Sequence
-from math import prod
+import threading
+from collections.abc import Iterable
 
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
-from ..analysis import CallGraph, verify
-from ..dialects import kernel
-from ..dialects.builder import Builder
-from ..dialects.context import make_context
+from ..analysis import verify
 from ..dialects.errors import CompileError, Position
-from ..dialects.kernel.functions import launch_bound
-from ..dialects.kernel.interface import describe_parameters, kind_of
-from ..dialects.kernel.layout import size_of
-from ..dialects.location import error_at, position_of
-from ..dialects.rewriting import walk
-from ..dialects.symbols import Symbols, entries
+from ..dialects.symbols import entries
 from ..frontend.cuda import CudaOptions, compile_cuda
-from ..frontend.ptx_module import import_ptx
-from ..frontend.reader import read_source
+from ..frontend.ptx_module import PtxFile
+from ..frontend.reader import check_not_empty, read_source
 from ..frontend.source import Source
 from ..lowering.abi import Layout
 from ..lowering.registry import PASSES
-from ..transforms.builtins import LowerBuiltins
-from ..transforms.constructors import LowerCtorDtor, listed_functions
-from ..transforms.memrefs import lower_memref_globals
 from ..transforms.registry import parse_pipeline
-from .description import CONSTRUCT, DESTRUCT, Address, Description, Signature, Variable
+from .description import Description, Signature
+from .units import Unit
 from .variants import Geometry, Variant
+
+_MANY_KERNELS, _LONG_TEXT = 16, 1 << 17
+"""Beyond either, a kernel of a PTX file is only read when it is asked for."""
+_BY_FUNCTION = {
+    "kernel-eliminate-barriers",
+    "kernel-flatten",
+    "kernel-inline",
+    "kernel-simplify",
+    "kernel-split-barriers",
+    "kernel-structure",
+}
+"""The passes that do the same to a kernel whether or not the others are there."""
 
 Passes = str | ModulePass | Iterable[str | ModulePass]
 
@@ -56,18 +57,33 @@ class Compilation:
             for found in (parse_pipeline(each, PASSES) if isinstance(each, str) else [each])
         ]
         self.instances: dict[str, str] = {}
+        self._lock = threading.RLock()
+        self._source = None
         if isinstance(given, ModuleOp):
             verify(given)
-            self._source, module = None, given.clone()
+            self._start(given.clone())
         else:
-            self._source = given if isinstance(given, Source) else Source.of(given)
-            module = read_source(self._source, options)
-        self._prepare(module)
+            self._source = source = given if isinstance(given, Source) else Source.of(given)
+            check_not_empty(source)
+            if source.language == "mlir":
+                self._start(read_source(source, options))
+            else:
+                self._open(
+                    source if source.language == "ptx" else compile_cuda(source, options).ptx
+                )
         if not self.description.kernels and not self.has_templates:
-            place = Position(self._source.name, 1, 1) if self._source else None
-            raise CompileError(
-                "there is no kernel here: no kernel.func, .entry or __global__", place
-            )
+            raise self._no_kernel()
+
+    def _no_kernel(self) -> CompileError:
+        source = self._source
+        reasons = {
+            "cu": "it has no __global__ function, and host code never runs",
+            "ptx": "it has no .entry",
+        }
+        reason = reasons.get(source.language if source else "", "it has no kernel.func")
+        return CompileError(
+            f"there is no kernel here: {reason}", Position(source.name, 1, 1) if source else None
+        )
 
     @property
     def has_templates(self) -> bool:
@@ -83,54 +99,42 @@ class Compilation:
         assert self._source is not None
         names = [*self.instances, name]
         compiled = compile_cuda(self._source, self._options, names)
-        self._prepare(import_ptx(compiled.ptx))
-        self.instances = dict(zip(names, compiled.instances, strict=True))
+        with self._lock:
+            self._open(compiled.ptx)
+            self.instances = dict(zip(names, compiled.instances, strict=True))
 
-    def _prepare(self, module: ModuleOp) -> None:
-        context = make_context()
-        for each in self._passes:
-            each.apply(context, module)
-            verify(module)
-        # These may add variables, which belong to the program and not to one kernel's code.
-        lower_memref_globals(module)
-        LowerBuiltins().apply(context, module)
-        LowerCtorDtor(emit_kernels=False).apply(context, module)
-        for kind, name in (("init", CONSTRUCT), ("fini", DESTRUCT)):
-            _add_caller(module, name, listed_functions(module, kind))
-        self._module, self._graph = module, CallGraph(module)
-        self.description = Description(
-            {entry.sym_name.data: self._signature(entry) for entry in entries(module)},
-            {
-                op.sym_name.data: _describe_variable(op)
-                for op in module.ops
-                if isinstance(op, kernel.GlobalOp)
-                if op.space.data != kernel.Space.SHARED and op.linkage.data != kernel.Linkage.EXTERN
-            },
-        )
+    def _open(self, ptx: Source) -> None:
+        file = PtxFile(ptx)
+        count = len(file.kernels)
+        is_large = count > _MANY_KERNELS or (count > 1 and len(ptx.text) > _LONG_TEXT)
+        by_function = all(is_built_in(each) and each.name in _BY_FUNCTION for each in self._passes)
+        if is_large and by_function and file.is_divisible:
+            self._start(file.module([]), file)
+        else:
+            self._start(file.module())
 
-    def _signature(self, entry: kernel.FuncOp) -> Signature:
-        name, most = entry.sym_name.data, launch_bound(entry, "max_block")
-        shared = 0
-        for symbol in map(self._graph.symbols.__getitem__, self._graph.needed_by([name])):
-            if isinstance(symbol, kernel.GlobalOp):
-                shared += symbol.size * (symbol.space.data == kernel.Space.SHARED)
-            else:
-                shared += sum(
-                    size_of(op.result.type)
-                    for op in walk(symbol)
-                    if isinstance(op, kernel.SharedOp)
-                )
-        block, grid = launch_bound(entry, "block"), launch_bound(entry, "grid")
-        threads = prod(most) if most else None
-        return Signature(
-            name, describe_parameters(entry), block, grid, threads, shared, position_of(entry)
-        )
+    def _start(self, module: ModuleOp, rest: PtxFile | None = None) -> None:
+        """`rest` has the kernels that the module lacks."""
+        self._first, self._rest = Unit(module, self._passes), rest
+        self._units = dict.fromkeys(self._first.entries, self._first)
+        kernels = tuple(dict.fromkeys((*(rest.kernels if rest else ()), *self._units)))
+        self.description = Description(kernels, self._first.variables())
+
+    def _unit(self, kernel: str) -> Unit:
+        with self._lock:
+            if kernel not in self._units:
+                assert self._rest is not None
+                self._units[kernel] = Unit(self._rest.module([kernel]), self._passes)
+            return self._units[kernel]
+
+    def signature(self, kernel: str) -> Signature:
+        return self._unit(kernel).signature(kernel)
 
     def _module_for(self, variant: Variant) -> ModuleOp:
         from ..lowering.cpu_pipeline import extract_kernel
         from ..transforms.specialise import Binding, specialise_entry
 
-        module = extract_kernel(self._graph, variant.kernel)
+        module = extract_kernel(self._unit(variant.kernel).graph, variant.kernel)
         if variant.bound:
             entry = next(e for e in entries(module) if e.sym_name.data == variant.kernel)
             specialise_entry(entry, Binding(arguments=dict(variant.bound)))
@@ -151,52 +155,26 @@ class Compilation:
         except Unsuitable as reason:
             return str(reason)
 
-    def for_gpu(self, arch: str, variants: Sequence[Variant]) -> str:
-        """The PTX of the whole module, with a copy of an entry for each variant."""
+    def for_gpu(self, arch: str, variant: Variant | None) -> str:
+        """The PTX of the whole program, or else of one variant and all variables."""
         from ..lowering.gpu_pipeline import compile_in_place
         from ..transforms.specialise import Binding, specialise_entry
 
-        module = self._module.clone()
-        for variant in variants:
-            entry = self._graph.symbols[variant.kernel].clone()
-            assert isinstance(entry, kernel.FuncOp)
+        if variant is None:
+            with self._lock:
+                whole = Unit(self._rest.module(), self._passes) if self._rest else self._first
+            return compile_in_place(whole.module.clone(), arch)
+        if not self.description.variables:
+            module = self._module_for(Variant(variant.kernel))
+        else:
+            module = self._unit(variant.kernel).module.clone()
+        if variant.bound:
+            entry = next(e for e in entries(module) if e.sym_name.data == variant.kernel).clone()
             entry.sym_name = StringAttr(variant.symbol)
             module.body.block.add_op(entry)
             specialise_entry(entry, Binding(arguments=dict(variant.bound)))
         return compile_in_place(module, arch)
 
 
-def _add_caller(module: ModuleOp, name: str, functions: Sequence[str]) -> None:
-    """Adds the kernel with which the runtime runs constructors or destructors, if there are any."""
-    if not functions:
-        return
-    symbols = Symbols(module)
-    b = Builder(symbols.add(kernel.FuncOp(name, []), module.location).body.block, module.location)
-    for function in functions:
-        callee = symbols[function]
-        if not isinstance(callee, func.FuncOp) or callee.function_type.inputs:
-            raise error_at(callee, f"'{function}' cannot run as a constructor or destructor")
-        b.call(function, [], *callee.function_type.outputs)
-    b.insert(kernel.ReturnOp())
-
-
-def _describe_variable(op: kernel.GlobalOp) -> Variable:
-    element, shape = op.type.element_type, op.type.get_shape()
-    letter = {"float": "f", "integer": "i", "bfloat": "u", "pointer": "u"}.get(
-        kind_of(element), "V"
-    )
-    addresses = tuple(
-        Address(a.offset.data, a.symbol.data, a.addend.data, bool(a.generic))
-        for a in op.addresses or ()
-    )
-    step = size_of(element)
-    return Variable(
-        op.sym_name.data,
-        op.space.data == kernel.Space.CONSTANT,
-        "u1" if step == 1 else f"{letter if step <= 8 else 'V'}{step}",
-        shape,
-        op.size,
-        op.aligned_to,
-        op.initial_bytes,
-        addresses,
-    )
+def is_built_in(each: ModulePass) -> bool:
+    return type(each).__module__.startswith("xptx.")

@@ -52,7 +52,8 @@ class _Module:
 
 
 class CudaDevice:
-    """Each set of bound values, and each new template instance, is a module of its own.
+    """Each set of bound values, and each new template instance, is a module of its own. So is each
+    kernel of a program that has no variables.
 
     One module at a time holds the variables' current values. They move with the launches, unless
     a kernel has stored an address within the module there; then the change is refused.
@@ -68,11 +69,11 @@ class CudaDevice:
         self.most_shared_bytes = driver.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
 
     def _activate(self, variant: Variant | None) -> _Module:
-        """The module of a variant with bound values, or the plain one."""
+        """The module of a variant, or that of the whole program."""
         compilation = self._compilation
         key = (variant, len(compilation.instances))
         if key not in self._modules:
-            ptx = compilation.for_gpu(self._arch, [variant] if variant else [])
+            ptx = compilation.for_gpu(self._arch, variant)
             module = _Module(self._driver.load_module(ptx), compilation.description)
             for name, variable in module.description.variables.items():
                 if variable.addresses:
@@ -141,7 +142,8 @@ class CudaDevice:
         driver = self._driver
         arrays = [argument for argument in launch.arguments if isinstance(argument, Array)]
         with self._lock, driver.current(), ExitStack() as allocations:
-            module = self._activate(variant if variant.bound else None)
+            shares_variables = self._compilation.description.variables and not variant.bound
+            module = self._activate(None if shares_variables else variant)
             function = driver.call("cuModuleGetFunction", module.handle, variant.symbol.encode())
             if launch.signature.shared_bytes + launch.shared_bytes > _DEFAULT_SHARED_BYTES:
                 key = (

@@ -51,5 +51,5 @@ class Variable:
 
 @dataclass(frozen=True)
 class Description:
-    kernels: dict[str, Signature]
+    kernels: tuple[str, ...]
     variables: dict[str, Variable]

@@ -113,9 +113,11 @@ class Program(Mapping[str, "Kernel"]):
             is_new = name not in compilation.instances and not matching_symbols(name, list(self))
             if is_new and name.endswith(">") and compilation.has_templates:
                 compilation.instantiate(name)
-        kernels, symbol = compilation.description.kernels, compilation.instances.get(name, name)
-        signature = kernels.get(symbol) or kernels[resolve_kernel_name(name, list(self))]
-        return self._kernels.setdefault(signature.name, Kernel(self, signature))
+        symbol = compilation.instances.get(name, name)
+        if symbol not in compilation.description.kernels:
+            symbol = resolve_kernel_name(name, list(self))
+        kernel = self._kernels.get(symbol) or Kernel(self, compilation.signature(symbol))
+        return self._kernels.setdefault(symbol, kernel)
 
     def close(self) -> None:
         """Runs the destructors, if the constructors have run, and frees the code."""
@@ -135,7 +137,8 @@ class Program(Mapping[str, "Kernel"]):
         self.close()
 
     def _run_once(self, name: str) -> None:
-        if signature := self._compilation.description.kernels.get(name):
+        if name in self._compilation.description.kernels:
+            signature = self._compilation.signature(name)
             self._device.launch(Variant(name), Launch(signature, (1, 1, 1), (1, 1, 1), 0, (), None))
 
     def _started_device(self) -> Device:

@@ -39,7 +39,7 @@ def entry(body, before=""):
         (entry("mov.u32 %r0, " + "(" * 99 + "1;"), "6:", "nested more than"),
         (entry("/* open"), "6:1", "never closed"),
         (entry("", ".global .u8 g[2] = {1, 2, 3};"), "4:13", "does not fit"),
-        (entry("", ".global .texref t;"), "4:9", "'.texref' is not supported"),
+        (entry(".reg .texref t;"), "6:6", "'.texref' is only supported in a file's own"),
         (entry("")[:-1], "7:1", "the end of the file"),
         (".version 8.0\n.address_size 32", "2:15", "only 64-bit"),
         ("kernel.func @k() {\n  kernel.barier\n}", "2:", "kernel.barier"),

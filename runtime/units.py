@@ -1,0 +1,102 @@
+"""A module that is ready for either back end, and what a launch must know about it."""
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..analysis import CallGraph, verify
+from ..dialects import kernel
+from ..dialects.builder import Builder
+from ..dialects.context import make_context
+from ..dialects.kernel.functions import launch_bound
+from ..dialects.kernel.interface import describe_parameters, kind_of
+from ..dialects.kernel.layout import size_of
+from ..dialects.location import error_at, position_of
+from ..dialects.rewriting import walk
+from ..dialects.symbols import Symbols, entries
+from ..transforms.builtins import LowerBuiltins
+from ..transforms.constructors import LowerCtorDtor, listed_functions
+from ..transforms.from_gpu import convert_gpu
+from ..transforms.memrefs import lower_memref_globals
+from .description import CONSTRUCT, DESTRUCT, Address, Signature, Variable
+
+
+class Unit:
+    """All of a program, or one kernel of a large one, after the user's passes."""
+
+    def __init__(self, module: ModuleOp, passes: Sequence[ModulePass]):
+        context = make_context()
+        if all(each.name != "convert-gpu-to-kernel" for each in passes):
+            convert_gpu(module)
+        for each in passes:
+            each.apply(context, module)
+            verify(module)
+        # These may add variables, which belong to the program and not to one kernel's code.
+        lower_memref_globals(module)
+        LowerBuiltins().apply(context, module)
+        LowerCtorDtor(emit_kernels=False).apply(context, module)
+        for kind, name in (("init", CONSTRUCT), ("fini", DESTRUCT)):
+            _add_caller(module, name, listed_functions(module, kind))
+        self.module, self.graph = module, CallGraph(module)
+        self.entries = {entry.sym_name.data: entry for entry in entries(module)}
+
+    def variables(self) -> dict[str, Variable]:
+        return {
+            op.sym_name.data: _describe_variable(op)
+            for op in self.module.ops
+            if isinstance(op, kernel.GlobalOp)
+            if op.space.data != kernel.Space.SHARED and op.linkage.data != kernel.Linkage.EXTERN
+        }
+
+    def signature(self, name: str) -> Signature:
+        entry, shared = self.entries[name], 0
+        for symbol in map(self.graph.symbols.__getitem__, self.graph.needed_by([name])):
+            if isinstance(symbol, kernel.GlobalOp):
+                shared += symbol.size * (symbol.space.data == kernel.Space.SHARED)
+            else:
+                buffers = (op for op in walk(symbol) if isinstance(op, kernel.SharedOp))
+                shared += sum(size_of(op.result.type) for op in buffers)
+        block, grid, most = (launch_bound(entry, each) for each in ("block", "grid", "max_block"))
+        threads = prod(most) if most else None
+        return Signature(
+            name, describe_parameters(entry), block, grid, threads, shared, position_of(entry)
+        )
+
+
+def _add_caller(module: ModuleOp, name: str, functions: Sequence[str]) -> None:
+    """Adds the kernel with which the runtime runs constructors or destructors, if there are any."""
+    if not functions:
+        return
+    symbols = Symbols(module)
+    b = Builder(symbols.add(kernel.FuncOp(name, []), module.location).body.block, module.location)
+    for function in functions:
+        callee = symbols[function]
+        if not isinstance(callee, func.FuncOp) or callee.function_type.inputs:
+            raise error_at(callee, f"'{function}' cannot run as a constructor or destructor")
+        b.call(function, [], *callee.function_type.outputs)
+    b.insert(kernel.ReturnOp())
+
+
+def _describe_variable(op: kernel.GlobalOp) -> Variable:
+    element, shape = op.type.element_type, op.type.get_shape()
+    letter = {"float": "f", "integer": "i", "bfloat": "u", "pointer": "u"}.get(
+        kind_of(element), "V"
+    )
+    addresses = tuple(
+        Address(a.offset.data, a.symbol.data, a.addend.data, bool(a.generic))
+        for a in op.addresses or ()
+    )
+    step = size_of(element)
+    return Variable(
+        op.sym_name.data,
+        op.space.data == kernel.Space.CONSTANT,
+        "u1" if step == 1 else f"{letter if step <= 8 else 'V'}{step}",
+        shape,
+        op.size,
+        op.aligned_to,
+        op.initial_bytes,
+        addresses,
+    )
