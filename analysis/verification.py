@@ -26,11 +26,14 @@ def verify(module: ModuleOp) -> None:
     ops = list(walk(module))
     scopes = _Scopes(ops)
     symbols = Symbols(module)
+    # A gpu.module has symbols of its own. Its conversion checks them.
+    nested = {inner for op in ops if op.name == "gpu.module" for inner in walk(op)}
 
     def verify_meaning(op: Operation) -> None:
         op.verify_()
         _verify_transfers(op)
-        _verify_symbols(op, symbols)
+        if op not in nested:
+            _verify_symbols(op, symbols)
 
     # Each check may take for granted that those before it hold everywhere.
     for check in (_verify_structure, scopes.verify_operands, verify_meaning):

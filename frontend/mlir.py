@@ -1,11 +1,14 @@
 """Parses IR text, and stamps each op that has no location with its place in the text."""
 
+import re
 from contextlib import suppress
+from functools import cached_property
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.dialects.builtin import ArrayAttr, FusedLoc, LocationAttr, ModuleOp, NoneAttr, UnknownLoc
 from xdsl.ir import Operation
-from xdsl.parser import Parser
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap, AffineSet
+from xdsl.parser import AffineParser, Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Token
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind, StringLiteral
@@ -14,8 +17,27 @@ from ..dialects.errors import CompileError, Position
 from ..dialects.location import error_at, file_location
 from .source import Source
 
+_LOCATION_ALIAS = re.compile(r"^(#[\w$.]+) = (?=loc\()", re.MULTILINE)
+_CUSTOM_GPU_OP = re.compile(r"^[ \t]*(?:%[^=\n]*= *)?(gpu\.\w+)", re.MULTILINE)
+_AFFINE_PRODUCTS = {
+    "*": AffineBinaryOpKind.Mul,
+    "floordiv": AffineBinaryOpKind.FloorDiv,
+    "ceildiv": AffineBinaryOpKind.CeilDiv,
+    "mod": AffineBinaryOpKind.Mod,
+}
 
-class _StampingParser(Parser):
+
+class _SemiAffineParser(AffineParser):
+    """Also multiplies and divides by symbols, as MLIR's mapping of loops to threads does."""
+
+    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        try:
+            return super()._create_binop_expr(lhs, rhs, binop)
+        except NotImplementedError:
+            return AffineBinaryOpExpr(_AFFINE_PRODUCTS[binop.text], lhs, rhs)
+
+
+class StampingParser(Parser):
     def __init__(self, context: Context, source: Source):
         super().__init__(context, source.text, source.name)
         self._source = source
@@ -37,6 +59,38 @@ class _StampingParser(Parser):
         except ParseError:
             at = self._source.text.rfind(name, 0, self.pos)
             raise self._source.error(max(at, 0), f"there is no op '{name}'") from None
+
+    def parse_affine_map(self) -> AffineMap:
+        return _SemiAffineParser(self._parser_state).parse_affine_map()
+
+    def parse_affine_set(self) -> AffineSet:
+        return _SemiAffineParser(self._parser_state).parse_affine_set()
+
+    @cached_property
+    def _location_aliases(self) -> dict[str, int]:
+        return {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(self._source.text)}
+
+    def _parse_location(self) -> LocationAttr:
+        """Adds what `mlir-opt` prints: aliases that are defined later, metadata, and ranges."""
+        token = self._current_token
+        if token.kind == MLIRTokenKind.HASH_IDENT and token.text not in self.attribute_aliases:
+            if (definition := self._location_aliases.get(token.text)) is not None:
+                self._resume_from(definition)
+                location = self.expect(self.parse_optional_location, "a location is expected")
+                self._resume_from(token.span.end)
+                return location
+        if self.parse_optional_keyword("fused"):
+            if self.parse_optional_punctuation("<"):
+                self.parse_attribute()
+                self.parse_punctuation(">")
+            parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+            return FusedLoc(ArrayAttr(parts), NoneAttr())
+        location = super()._parse_location()
+        if self.parse_optional_keyword("to"):
+            self.parse_optional_integer()
+            self.parse_punctuation(":")
+            self.parse_integer()
+        return location
 
     def parse_operation(self) -> Operation:
         start = self.pos
@@ -73,7 +127,24 @@ class _StampingParser(Parser):
 
 def parse_mlir(source: Source, context: Context, implicit_module: bool = True) -> ModuleOp:
     try:
-        return _StampingParser(context, source).parse_all(implicit_module)
+        return _parse(source, context, implicit_module)
+    except CompileError:
+        if (custom := _CUSTOM_GPU_OP.search(source.text)) is None:
+            raise
+        advice = "print the file with `mlir-opt --mlir-print-op-generic`"
+        message = f"{custom[1]} is read only in generic form; {advice}"
+        raise source.error(custom.start(1), message) from None
+
+
+def _parse(source: Source, context: Context, implicit_module: bool) -> ModuleOp:
+    parser = StampingParser
+    if '"gpu.module"' in source.text:
+        from .gpu_text import GpuParser as parser
+    elif (launch := source.text.find('"gpu.launch"(')) >= 0:
+        advice = "outline it with `mlir-opt --gpu-kernel-outlining --mlir-print-op-generic`"
+        raise source.error(launch, f"gpu.launch is host code; {advice}")
+    try:
+        return parser(context, source).parse_all(implicit_module)
     except ParseError as error:
         raise source.error(min(error.span.start, len(source.text)), error.msg) from None
     except CompileError:

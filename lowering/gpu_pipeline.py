@@ -14,6 +14,7 @@ from ..dialects.kernel.functions import BOUND
 from ..dialects.location import error_at, position_of
 from ..dialects.rewriting import walk
 from ..dialects.symbols import entries
+from ..transforms.from_gpu import convert_gpu
 from . import nvptx, toolkit
 from .architectures import NEWEST_VERSION, OLDEST, Architecture
 from .kernel_to_ptx import ConvertKernelToPtx
@@ -48,12 +49,14 @@ def architecture_for(module: ModuleOp, arch: str | None) -> Architecture:
 
 def lower_to_llvm(module: ModuleOp) -> str:
     """Lowers a verified module in place, and gives LLVM's text of it."""
+    convert_gpu(module)
     for step in STEPS:
         step.apply(Context(), module)
     return print_llvm(module, lines=True)
 
 
 def compile_in_place(module: ModuleOp, arch: str | None) -> str:
+    convert_gpu(module)
     target = architecture_for(module, arch)
     nvptx.start()
     unroll = _is_worth_unrolling(module)

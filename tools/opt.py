@@ -32,6 +32,7 @@ from ..frontend.reader import read_source
 from ..frontend.source import LANGUAGES, Source
 from ..lowering import nvptx
 from ..lowering.architectures import Architecture
+from ..transforms.from_gpu import ConvertGpuToKernel, convert_gpu
 from ..transforms.registry import parse_pipeline
 from .command import add_cuda_arguments, run_command, write_file
 from .frontends import CudaFrontend
@@ -132,7 +133,12 @@ class OptMain(xDSLOptMain):
 
     def _process(self, source: Source, target: PtxTarget | None) -> bytes:
         module = self._read(source, target and target.arch)
-        for each in self.pipeline.passes:
+        passes = self.pipeline.passes
+        # Only xDSL's own passes may stand before the conversion: ours would find no kernel.
+        is_named = any(isinstance(each, ConvertGpuToKernel) for each in passes)
+        for each in passes:
+            if not is_named or each.name in UNIVERSE.all_passes:
+                convert_gpu(module)
             self._apply(each, module)
         if isinstance(target, CubinTarget):
             return target.binary(module)

@@ -14,6 +14,7 @@ from xdsl.utils.target import Target
 
 from ..analysis import verify
 from ..dialects.symbols import entries, symbol_name
+from ..transforms.from_gpu import convert_gpu
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class CubinTarget(PtxTarget):
         from ..lowering.gpu_pipeline import architecture_for
         from ..lowering.toolkit import assemble
 
+        convert_gpu(module)
         arch = architecture_for(module, self.arch).name
         return assemble(self.text(module), arch)
 
@@ -72,6 +74,7 @@ class DotTarget(Target):
         from .dot import draw
 
         verify(module)
+        convert_gpu(module)
         output.write(draw(module))
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .eliminate_barriers import EliminateBarriers
     from .fission import Fission
     from .flatten import Flatten
+    from .from_gpu import ConvertGpuToKernel
     from .inline import Inline
     from .manager import Analyses, FunctionPass, FunctionPassManager, PassError
     from .simplify import Simplify
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Analyses",
     "Binding",
+    "ConvertGpuToKernel",
     "EliminateBarriers",
     "Fission",
     "Flatten",
@@ -52,6 +54,7 @@ _HOMES = {
     ".eliminate_barriers": "EliminateBarriers",
     ".fission": "Fission",
     ".flatten": "Flatten",
+    ".from_gpu": "ConvertGpuToKernel",
     ".inline": "Inline",
     ".manager": "Analyses FunctionPass FunctionPassManager PassError",
     ".simplify": "Simplify",

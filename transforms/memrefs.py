@@ -9,6 +9,7 @@ The pass flattens the functions that use memrefs.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import chain
 from typing import NamedTuple, cast
 
@@ -53,6 +54,8 @@ class View(NamedTuple):
     sizes: Sequence[Extent]
     strides: Sequence[Extent] | None
     """None for the row-major layout."""
+    base: SSAValue | None = None
+    """Of a subview, the pointer that its offset counts from, if that is known."""
 
 
 def _is_memref(of: Attribute) -> bool:
@@ -186,6 +189,8 @@ class _Lowering:
             op.operands = [self._element(b, op.base, op.indices).value, *values]
         elif op.name in CALLS:
             self._call(b, op)
+        elif isinstance(op, memref.ExtractStridedMetaDataOp):
+            self._take_apart(b, op)
         elif len(op.results) == 1 and _is_memref(op.results[0].type):
             if isinstance(op, kernel.SharedOp):
                 op = share_as_global(op, self._symbols)
@@ -207,6 +212,26 @@ class _Lowering:
                 self._views[result] = _assemble(result.type, parts)
             else:
                 result.replace_all_uses_with(next(parts))
+        erase(op)
+
+    def _base(self, b: Builder, value: SSAValue) -> Term:
+        """The pointer that a memref's offset counts from."""
+        view, of = self._views[value], _memref_type(value)
+        if view.base is not None or view.strides is None:
+            return b[view.base or view.pointer]
+        offset = of.layout.get_offset() if isinstance(of.layout, StridedLayoutAttr) else 0
+        if offset is None:
+            raise VerifyException("a dynamic offset is lost in a call, a branch or a selection")
+        return b[view.pointer].offset(-offset * size_of(of.element_type))
+
+    def _take_apart(self, b: Builder, op: memref.ExtractStridedMetaDataOp) -> None:
+        view, base = self._views[op.source], self._base(b, op.source)
+        self._views[op.base_buffer] = View(base.value, [], None)
+        distance = b[view.pointer].to_integer(INDEX) - base.to_integer(INDEX)
+        offset = distance.sdiv(size_of(_memref_type(op.source).element_type)).value
+        parts = (0 if base.value is view.pointer else offset, *view.sizes, *_strides(b, view))
+        for result, part in zip(op.results[1:], parts, strict=True):
+            result.replace_all_uses_with(_term(b, part).value)
         erase(op)
 
     def _access(self, b: Builder, op: Operation) -> Sequence[Term]:
@@ -253,6 +278,16 @@ class _Lowering:
                 return self._views[op.operands[0]]
             case memref.SubviewOp():
                 return self._subview(b, op, static_sizes)
+            case memref.ReinterpretCastOp():
+                base = self._base(b, op.source)
+                (offset,) = _mixed(op.static_offsets, op.offsets)
+                pointer = base.offset(_term(b, _times(b, offset, size_of(element))))
+                strides = None if static_strides is None else _mixed(op.static_strides, op.strides)
+                return View(pointer.value, _mixed(op.static_sizes, op.sizes), strides, base.value)
+            case memref.ExpandShapeOp():
+                return self._expand(b, op)
+            case memref.CollapseShapeOp():
+                return self._collapse(b, op)
             case memref.ViewOp():
                 pointer = b[self._views[op.source].pointer].offset(b[op.byte_shift])
                 return _assemble(of, iter([pointer.value, *op.sizes]))
@@ -279,24 +314,57 @@ class _Lowering:
                 del axes[index]
         if len(axes) != len(kept):
             raise VerifyException("the result's rank does not fit the sizes")
-        return View(pointer.value, [size for size, _ in axes], [stride for _, stride in axes])
+        base = source.pointer if source.base is None and source.strides is None else source.base
+        return View(pointer.value, [size for size, _ in axes], [step for _, step in axes], base)
+
+    def _expand(self, b: Builder, op: memref.ExpandShapeOp) -> View:
+        source, sizes = self._views[op.src], _mixed(op.static_output_shape, op.output_shape)
+        if not source.strides:
+            return source._replace(
+                sizes=sizes, strides=None if source.strides is None else [1] * len(sizes)
+            )
+        strides: list[Extent] = []
+        for stride, group in zip(source.strides, _groups(op), strict=True):
+            within = _strides(b, View(source.pointer, [sizes[axis] for axis in group], None))
+            strides += [_times(b, stride, each) for each in within]
+        return source._replace(sizes=sizes, strides=strides)
+
+    def _collapse(self, b: Builder, op: memref.CollapseShapeOp) -> View:
+        source = self._views[op.src]
+        sizes: list[Extent] = []
+        strides: list[Extent] = []
+        for group in _groups(op):
+            sizes.append(reduce(partial(_times, b), (source.sizes[axis] for axis in group)))
+            if source.strides is not None:  # The stride of an axis of size 1 may be anything.
+                moving = [axis for axis in group if source.sizes[axis] != 1] or group
+                stride = source.strides[moving[0]]
+                for axis in moving[1:]:
+                    inner, size = source.strides[axis], source.sizes[axis]
+                    if not isinstance(size, int):
+                        inner = b[size].eq(1).select(_term(b, stride), _term(b, inner)).value
+                    stride = inner
+                strides.append(stride)
+        return source._replace(sizes=sizes, strides=None if source.strides is None else strides)
 
 
-def _lower_global(op: memref.GlobalOp) -> None:
+def _groups(op: memref.ExpandShapeOp | memref.CollapseShapeOp) -> list[list[int]]:
+    """For each axis of the smaller rank, the axes of the larger one that it stands for."""
+    return [[axis.value.data for axis in group] for group in op.reassociation]
+
+
+def as_variable(op: memref.GlobalOp, space: Space) -> kernel.GlobalOp:
     initial = cast(Attribute, op.initial_value)
     value = None
     if isinstance(initial, DenseIntOrFPElementsAttr):
         value = DenseArrayBase.new((op.type.element_type, initial.data))
-    variable = kernel.GlobalOp(
+    return kernel.GlobalOp(
         op.sym_name.data,
-        Space.CONSTANT if op.constant else Space.GLOBAL,
+        space,
         op.type,
         linkage=kernel.Linkage("private" if op.sym_visibility.data == "private" else "public"),
         alignment=op.alignment.value.data if op.alignment else None,
         value=value,
     )
-    Builder.before(op).insert(variable)
-    erase(op)
 
 
 def _lower_signature(function: kernel.Function) -> None:
@@ -319,7 +387,10 @@ def _lower_signature(function: kernel.Function) -> None:
 def lower_memref_globals(module: ModuleOp) -> None:
     for op in list(module.ops):
         if isinstance(op, memref.GlobalOp):
-            _lower_global(op)
+            Builder.before(op).insert(
+                as_variable(op, Space.CONSTANT if op.constant else Space.GLOBAL)
+            )
+            erase(op)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ def lazy_passes(package: str | None, places: Mapping[str, str]) -> Passes:
 PASSES = lazy_passes(
     __package__,
     {
+        "convert-gpu-to-kernel": ".from_gpu:ConvertGpuToKernel",
         "kernel-eliminate-barriers": ".eliminate_barriers:EliminateBarriers",
         "kernel-expand-ptx": ".expand:ExpandPtx",
         "kernel-fission": ".fission:Fission",

@@ -1,0 +1,45 @@
+"""`convert-gpu-to-kernel`: replaces each `gpu.module` by its content, as kernel IR.
+
+    gpu.module @m {                              kernel.func @k(%a: memref<?xf32>) {
+      gpu.func @k(%a: memref<?xf32>)               %tile = kernel.shared : memref<32xf32>
+          workgroup(%tile: ...) kernel {    =>     %x = kernel.thread_id x
+        %x = gpu.thread_id x                       kernel.barrier
+        gpu.barrier
+
+Host code is dropped. An op that has no meaning here is refused by name.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+
+def _gpu_modules(module: ModuleOp) -> list[Operation]:
+    found: list[Operation] = []
+    for op in module.ops:
+        if isinstance(op, ModuleOp):
+            found += _gpu_modules(op)
+        elif op.name == "gpu.module":
+            found.append(op)
+    return found
+
+
+def convert_gpu(module: ModuleOp) -> None:
+    """Converts a verified module in place. Without a `gpu.module` it does and loads nothing."""
+    if gpu_modules := _gpu_modules(module):
+        from .conversion import convert
+
+        convert(module, gpu_modules)
+
+
+@dataclass(frozen=True)
+class ConvertGpuToKernel(ModulePass):
+    """Turns MLIR's gpu dialect into kernel IR, and drops host code."""
+
+    name = "convert-gpu-to-kernel"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        convert_gpu(op)
