@@ -65,13 +65,15 @@ def _each(mnemonics: str, types: str, options: str, signature: str, *since: int)
 
 def _comparisons(types: str, options: str, *since: int) -> list[Row]:
     """The rows of `setp` and `set`, each plain and with a further predicate to combine."""
-    targets = "u32|s32|f32|f16|bf16|u16|s16"
     results = "pred" if types.endswith("f16") else "pred pred?"
-    return [
+    forms = [
         Row("setp", types, options, f"{results} <- T T", *since),
-        Row("setp", types, f"{options} and|or|xor", f"{results} <- T T pred", *since),
-        Row("set", f"{targets} {types}", options, "T <- U U", *since),
-        Row("set", f"{targets} {types}", f"{options} and|or|xor", "T <- U U pred", *since),
+        Row("set", f"u32|s32|f32|f16|u16|s16 {types}", options, "T <- U U", *since),
+        Row("set", f"bf16 {types}", options, "T <- U U", 90, 78),
+    ]
+    return forms + [
+        row._replace(options=f"{options} and|or|xor", signature=f"{row.signature} pred")
+        for row in forms
     ]
 
 
@@ -185,16 +187,18 @@ PURE_ROWS = [
     Row("cvt", "f64 f32", "ftz? sat?", "T <- U"),
     Row("cvt", "f16|f32 f64", f"{ROUND} ftz? sat?", "T <- U"),
     Row("cvt", "f16 f32", f"{ROUND} ftz? sat?", "T <- U"),
+    Row("cvt", "f16 f32", "rn|rz satfinite", "T <- U"),
     Row("cvt", "f16|bf16 f32", "rn|rz relu? satfinite?", "T <- U", 80),
     Row("cvt", "f16x2|bf16x2 f32", "rn|rz relu? satfinite?", "T <- U U", 80),
-    Row("cvt", "f32 bf16", "", "T <- U", 80),
-    Row("cvt", "f32 bf16", f"{ROUND}? ftz?", "T <- U", 90, 78),
-    Row("cvt", f"bf16 {ANY_INT}|f32|f64", f"{ROUND} ftz?", "T <- U", 90, 78),
+    Row("cvt", "bf16 f32", f"{ROUND} ftz?", "T <- U", 80),
+    Row("cvt", "f32 bf16", f"{ROUND}?", "T <- U", 80),
+    Row("cvt", "f32 bf16", f"{ROUND}? ftz", "T <- U", 90, 78),
+    Row("cvt", f"bf16 {ANY_INT}|f64", ROUND, "T <- U", 90, 78),
     Row("cvt", "bf16 f16", f"{ROUND}?", "T <- U", 90, 78),
     Row("cvt", "f16 bf16", f"{ROUND}?", "T <- U", 90, 78),
     Row("cvt", "f64 bf16", f"{ROUND}?", "T <- U", 90, 78),
     Row("cvt", "bf16 bf16", f"{TO_INTEGRAL}?", "T <- U", 90, 78),
-    Row("cvt", f"{ANY_INT} bf16", f"{TO_INTEGRAL} sat?", "T <- U", 90, 78),
+    Row("cvt", f"{ANY_INT} bf16", TO_INTEGRAL, "T <- U", 90, 78),
     Row("cvt", "tf32 f32", "rna satfinite?", "T <- U", 80),
     Row("cvt", "tf32 f32", "rn|rz relu?", "T <- U", 90, 78),
     Row("cvt", "tf32 f32", "rn|rz relu? satfinite", "T <- U", 100, 86),
@@ -225,7 +229,7 @@ MEMORY_ROWS = [
     Row("atom", BITS, f"cas {ATOM}", "T <- [] T T"),
     Row("membar", "", "cta|gl|sys", "<-"),
     Row("fence", "", f"sc|acq_rel? {SCOPE}", "<-"),
-    Row("fence", "", f"acquire|release {SCOPE}", "<-", 90, 86),
+    Row("fence", "", f"acquire|release {SCOPE}", "<-", 0, 86),
     Row("prefetch", "", "global|local? L1|L2|L2::evict_last|L2::evict_normal", "<- []"),
     Row("prefetchu", "", "L1", "<- []"),
     Row("nanosleep", "u32", "", "<- u32"),
@@ -292,10 +296,10 @@ MATRIX_ROWS = [
 MODIFIER_SINCE = {
     "NaN": (80, 70),
     "xorsign": (86, 72),
-    "satfinite": (80, 81),
+    "satfinite": (0, 81),
     "cluster": (90, 78),
     "mmio": (70, 82),
-    "v8": (100, 88),
+    "v8": (0, 88),
     "L2::256B": (80, 74),
     "L2::cache_hint": (80, 74),
     "L2::evict_last": (80, 74),
@@ -359,6 +363,12 @@ class Instruction:
         """Which of the modifiers `a|b|c` the instruction has."""
         return next((flag for flag in among.split("|") if flag in self.flags), None)
 
+    def since(self, inputs: int) -> tuple[int, int]:
+        """The oldest architecture and PTX version that take it with that many inputs."""
+        if self.mnemonic in ARRIVALS.split() and inputs == 2 and "noComplete" not in self.flags:
+            return 90, 80
+        return self.sm, self.version
+
     def input_types(self, count: int) -> tuple[str, ...] | None:
         """The types of `count` inputs, or None if the instruction does not take that many."""
         return _fit(self.inputs, count)
@@ -407,8 +417,10 @@ def _since(row: Row, types: tuple[str, ...], flags: frozenset[str]) -> tuple[int
     if row.mnemonic in ("createpolicy", "mma", "wmma.mma"):  # They had their modifiers at once.
         return row.sm, row.version
     since = [(row.sm, row.version), *(MODIFIER_SINCE.get(flag, (0, 0)) for flag in flags)]
-    if "v4" in flags and TYPE_BITS[types[0]] == 64:
-        since.append(MODIFIER_SINCE["v8"])
+    if any(f"v{count}" in flags and count * TYPE_BITS[types[0]] > 128 for count in (4, 8)):
+        since.append((100, 88))
+    if "b128" in types and "sys" in flags:
+        since.append((70, 84))
     return max(sm for sm, _ in since), max(version for _, version in since)
 
 

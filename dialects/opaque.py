@@ -16,7 +16,6 @@ MNEMONICS = {mnemonic: sm for sm, names in _SINCE.items() for mnemonic in names.
 """The oldest architecture of each instruction that has no row, or none for some of its forms."""
 
 _MODIFIERS_SINCE = {
-    0: "b128 proxy alias",
     80: "m16n8k16 m16n8k32 m16n8k4 m16n8k64 m16n8k128 m16n8k256 m16n16k8 bf16 tf32 sp "
     "sp::ordered_metadata",
     89: "e4m3 e5m2",
@@ -34,6 +33,16 @@ _WITHOUT_ROW = {
 }
 _VECTOR_ATOMICS = {"v2", "v4", "v8"}
 
+_NEW_ON_FLOATS = r"redux\..*\.f32|(add|sub|fma)\.(.*\.)?f32\.b?f16"
+"""Blackwell reduces floats within a warp, and adds 16-bit floats to an `f32`."""
+
+_FORMS_SINCE = {
+    90: r"(atom|red)\..*(b128|\.v[248]\.|async).*|(fence|membar)\..*async.*|st\.async\..*"
+    r"|mbarrier\..*relaxed.*|mma\..*m16n8.*f64",
+    100: rf"{_NEW_ON_FLOATS}|(min|max)\.(.*\.)?f32|st\.bulk.*|ldmatrix\..*b8.*",
+}
+"""Forms that are newer than each of their words."""
+
 _NO_RESULT = "setmaxnreg bar barrier tcgen05.dealloc wgmma.wait_group cp.async.bulk.wait_group"
 _ACCUMULATES = "wgmma.mma_async"
 
@@ -43,20 +52,15 @@ def is_opaque(opcode: str) -> bool:
     mnemonic, *words = opcode.split(".")
     if mnemonic in ROWS and mnemonic not in MNEMONICS:
         vector_atomic = mnemonic in ("atom", "red") and not _VECTOR_ATOMICS.isdisjoint(words)
-        return vector_atomic or _is_new_on_floats(opcode) or not _WITHOUT_ROW.isdisjoint(words)
+        is_new = re.fullmatch(_NEW_ON_FLOATS, opcode) is not None
+        return vector_atomic or is_new or not _WITHOUT_ROW.isdisjoint(words)
     return mnemonic in MNEMONICS
 
 
-def _is_new_on_floats(opcode: str) -> bool:
-    """Blackwell reduces floats within a warp, and adds 16-bit floats to an `f32`."""
-    return re.fullmatch(r"redux\..*\.f32|(add|sub|fma)\.(.*\.)?f32\.b?f16", opcode) is not None
-
-
 def oldest_architecture(opcode: str) -> int:
-    if _is_new_on_floats(opcode) or re.fullmatch(r"(min|max)\.(.*\.)?f32", opcode):
-        return 100
     mnemonic, *words = opcode.split(".")
-    return max([MNEMONICS.get(mnemonic, 0), *(MODIFIERS.get(word, 0) for word in words)])
+    forms = (sm for sm, pattern in _FORMS_SINCE.items() if re.fullmatch(pattern, opcode))
+    return max([MNEMONICS.get(mnemonic, 0), *(MODIFIERS.get(word, 0) for word in words), *forms])
 
 
 def writes_first_operand(opcode: str) -> bool:

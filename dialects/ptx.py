@@ -116,7 +116,7 @@ class InstructionOp(PtxOp, ABC):
 
     @property
     def since(self) -> tuple[int, int]:
-        return self.instruction.sm, self.instruction.version
+        return self.instruction.since(len(self.operands))
 
     def verify_(self) -> None:
         instruction = self.instruction

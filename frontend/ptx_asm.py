@@ -6,8 +6,8 @@ from xdsl.ir import Attribute
 from ..dialects import isa, opaque, ptx
 from ..dialects.builder import Term, integer
 from ..dialects.constants import float_bits
-from .ptx_operands import Operands
-from .ptx_syntax import Float, Group, Integer, Name, Operand
+from .ptx_operands import Operands, split_selector
+from .ptx_syntax import Float, Group, Integer, Name, Operand, Variable
 
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
 
@@ -37,7 +37,7 @@ def import_asm(o: Operands) -> None:
         after.extend([f"cvt.u16.u8 {spelled}, {own};"] * is_result)
         return own
 
-    def spell(operand: Operand, is_result: bool) -> str:
+    def spell(operand: Operand, is_result: bool, is_address: bool = False) -> str:
         match operand:
             case Integer():
                 return str(operand.value)
@@ -48,7 +48,7 @@ def import_asm(o: Operands) -> None:
                     f"0{'f' if operand.width == 32 else 'd'}{operand.bits:0{operand.width // 4}X}"
                 )
             case Group():
-                items = [spell(item, is_result) for item in operand.items]
+                items = [spell(item, is_result, operand.bracket == "[") for item in operand.items]
                 if operand.bracket == "|":
                     return "|".join(items)
                 return f"{operand.bracket}{', '.join(items)}{_CLOSERS[operand.bracket]}"
@@ -58,10 +58,12 @@ def import_asm(o: Operands) -> None:
                 return operand.text.replace("$", "$$")
             case Name() if len(elements := o.elements(operand)) > 1:
                 return spell(Group("{", elements), is_result)
+            case Name() if (parts := split_selector(operand))[1]:
+                return spell(parts[0], is_result) + parts[1]
             case Name() if is_result:
                 return narrowed(operand, f"${next(written)}", True)
             case Name():
-                inputs.append(_input(o, operand._replace(offset=0, negated=False)))
+                inputs.append(_input(o, operand._replace(offset=0, negated=False), is_address))
                 offset = f"+{operand.offset}" if operand.offset else ""
                 spelled = narrowed(operand, f"${len(targets) + len(inputs) - 1}", False)
                 return f"{'!' * operand.negated}{spelled}{offset}"
@@ -80,7 +82,9 @@ def _registers(o: Operands, operand: Operand) -> list[Operand]:
     elements = o.elements(operand)
     if elements != (operand,):
         return [register for element in elements for register in _registers(o, element)]
-    return [] if isinstance(operand, Name) and operand.text == "_" else [operand]
+    if not isinstance(operand, Name):
+        return [operand]
+    return [] if operand.text == "_" else [split_selector(operand)[0]]
 
 
 def _register_type(o: Operands, operand: Operand) -> Attribute:
@@ -88,7 +92,7 @@ def _register_type(o: Operands, operand: Operand) -> Attribute:
     return i16 if register.bits == 8 else o.usage.home_type(register)
 
 
-def _input(o: Operands, name: Name) -> Term:
+def _input(o: Operands, name: Name, is_address: bool) -> Term:
     variable = o.variable(name)
     if variable is not None and variable.space == "reg":
         if variable.bits == 8:
@@ -96,5 +100,9 @@ def _input(o: Operands, name: Name) -> Term:
         return o.read(name, _register_type(o, name))
     if special := isa.SPECIAL_REGISTERS.get(name.text[1:]) if name.text[0] == "%" else None:
         return o.read(name, integer(special.bits))
-    words = {word.partition("::")[0] for word in o.instruction.opcode.split(".")}
-    return o.read(name._replace(generic=words.isdisjoint(ptx.SPACES)), integer(64))
+    # An address is generic unless the instruction names the variable's own space.
+    words = [word.partition("::")[0] for word in o.instruction.opcode.split(".")]
+    symbol = variable or o.file.find(name.text)
+    is_generic = not (isinstance(symbol, Variable) and symbol.space in words)
+    bits = 32 if words[-1] == "u32" and not (is_address or is_generic) else 64
+    return o.read(name._replace(generic=is_generic), integer(bits))

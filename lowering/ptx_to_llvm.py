@@ -33,10 +33,10 @@ from ..dialects.builder import Builder, Term
 from ..dialects.constants import literal
 from ..dialects.equivalents import IDS
 from ..dialects.kernel import Space
-from ..dialects.kernel.functions import BY_VALUE, WEAK, launch_bound
+from ..dialects.kernel.functions import BY_VALUE, NO_INLINE, WEAK, launch_bound
 from ..dialects.kernel.layout import alignment_of, bit_width, is_float
 from ..dialects.location import error_at
-from ..dialects.rewriting import Replacement, rewrites
+from ..dialects.rewriting import Replacement, rewrites, walk
 from ..dialects.symbols import is_exported
 from ..dialects.traits import has
 from .common_to_llvm import CommonRules, intrinsic, number, packed_type, unpack
@@ -93,6 +93,8 @@ class PtxToLlvmRules(CommonRules):
         outputs = [f"${index}" for index in range(count)]
         if "carry" in (*i.inputs, *i.outputs):
             text = _with_carry(i, outputs, spelled)
+        elif "bf16" in i.types and not {"s8", "u8"}.isdisjoint((*i.outputs, *i.inputs)):
+            text = _with_byte(i)
         else:
             for start, length in reversed(i.lists):
                 spelled[start : start + length] = [_braced(spelled[start : start + length])]
@@ -190,6 +192,8 @@ class PtxToLlvmRules(CommonRules):
         if is_visible := is_exported(op) or op.is_declaration:
             check_name(op)
         linkage = "weak" if WEAK in op.attributes else "external" if is_visible else "internal"
+        if any(inner.name == "ptx.alloca" for inner in walk(op)):
+            op.attributes[NO_INLINE] = UnitAttr()  # Only its return frees what it allocated.
         new = self.function(b, op, linkage, [_CONVERGENT])
         new.attributes.update({KERNEL: UnitAttr()} if ptx.ENTRY in op.attributes else {})
         return ()
@@ -251,6 +255,13 @@ def _with_carry(i: isa.Instruction, outputs: Sequence[str], inputs: Sequence[str
         lines.append("addc.u32 flag, 0, 0;")
         lines.append(f"setp.ne.b32 {outputs[1]}, flag, 0;")
     return "{ " + " ".join(lines) + " }"
+
+
+def _with_byte(i: isa.Instruction) -> str:
+    """Beside a `bf16`, `cvt` insists on a register of 8 bits, which LLVM does not have."""
+    if i.type == "bf16":
+        return f"{{ .reg .b8 byte; cvt.u8.u16 byte, $1; {i} $0, byte; }}"
+    return f"{{ .reg .b8 byte; {i} byte, $1; cvt.u16.u8 $0, byte; }}"
 
 
 @dataclass(frozen=True)

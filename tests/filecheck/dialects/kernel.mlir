@@ -65,7 +65,9 @@ kernel.func @k(%m: memref<?xi32>, %s: !kernel.ptr<param> {kernel.by_value = !ker
   // CHECK-NEXT: %h = ptx.ld "global.L2::128B.u32"(%g) : (!kernel.ptr<global>) -> i32
   %now = ptx.sreg "clock64" : i64
   // CHECK-NEXT: %now = ptx.sreg "clock64" : i64
-  %moved = ptx.asm "movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;"(%n) version(78) : (i32) -> i32
-  // CHECK-NEXT: %moved = ptx.asm "movmatrix.sync.aligned.m8n8.trans.b16 $0, $1;"(%n) version(78) : (i32) -> i32
+  %moved = ptx.movmatrix sync.aligned.m8n8.trans.b16(%n) : (i32) -> i32
+  // CHECK-NEXT: %moved = ptx.movmatrix sync.aligned.m8n8.trans.b16(%n) : (i32) -> i32
+  %rank = ptx.asm "getctarank.shared::cluster.u32 $0, $1;"(%n) version(78) : (i32) -> i32
+  // CHECK-NEXT: %rank = ptx.asm "getctarank.shared::cluster.u32 $0, $1;"(%n) version(78) : (i32) -> i32
   kernel.return
 }

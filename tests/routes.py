@@ -1,0 +1,31 @@
+"""The ways in which PTX comes to run, for tests of what its instructions mean."""
+
+import os
+
+import pytest
+
+from xptx.frontend import read
+from xptx.lowering import to_ptx
+from xptx.lowering.toolkit import assemble
+from xptx.runtime import load
+
+ALL_FORMS = "XPTX_ALL_FORMS" in os.environ
+SM_80 = ".version 8.8\n.target sm_80\n.address_size 64\n"
+
+on_each_route = pytest.mark.parametrize(
+    "route",
+    [
+        "direct",
+        *["general"] * ALL_FORMS,
+        pytest.param("emitted", marks=pytest.mark.cuda_extra),
+        pytest.param("cuda", marks=pytest.mark.gpu),
+    ],
+)
+
+
+def loaded(source, route, arch="sm_80"):
+    """`emitted` is our own PTX, which ptxas must accept, read again and on the general path."""
+    if route == "emitted":
+        source = to_ptx(read(source), arch)
+        assemble(source, arch)
+    return load(source, device="cuda" if route == "cuda" else "cpu", vectorise=route == "direct")
