@@ -68,6 +68,11 @@ def equivalent(
     return [values[0], combine(instruction, opposite, operands[2:])]
 
 
+def has_rule(mnemonic: str) -> bool:
+    """Whether some form of the instruction has an equivalent."""
+    return mnemonic in _RULES
+
+
 def special_register(b: Builder, name: str) -> Term | None:
     register, _, axis = name.partition(".")
     if register in IDS:

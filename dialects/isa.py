@@ -293,7 +293,7 @@ MATRIX_ROWS = [
     *(Row(*form) for form in fragments.forms()),
 ]
 
-MODIFIER_SINCE = {
+_MODIFIER_SINCE = {
     "NaN": (80, 70),
     "xorsign": (86, 72),
     "satfinite": (0, 81),
@@ -413,10 +413,13 @@ def decode(opcode: str) -> Instruction | None:
     return None
 
 
+def modifier_since(row: Row, modifier: str) -> tuple[int, int]:
+    had_all_at_once = row.mnemonic in ("createpolicy", "mma", "wmma.mma")
+    return (0, 0) if had_all_at_once else _MODIFIER_SINCE.get(modifier, (0, 0))
+
+
 def _since(row: Row, types: tuple[str, ...], flags: frozenset[str]) -> tuple[int, int]:
-    if row.mnemonic in ("createpolicy", "mma", "wmma.mma"):  # They had their modifiers at once.
-        return row.sm, row.version
-    since = [(row.sm, row.version), *(MODIFIER_SINCE.get(flag, (0, 0)) for flag in flags)]
+    since = [(row.sm, row.version), *(modifier_since(row, flag) for flag in flags)]
     if any(f"v{count}" in flags and count * TYPE_BITS[types[0]] > 128 for count in (4, 8)):
         since.append((100, 88))
     if "b128" in types and "sys" in flags:
