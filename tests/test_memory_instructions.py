@@ -215,6 +215,28 @@ def test_wide_accesses_reductions_and_spaces(route):
     assert (data.view("i8")[:, 11] == -1).all()
 
 
+RESERVED = """
+mov.u32 r0, %reserved_smem_offset_1; mad.lo.u32 r1, t, 4, r0; st.shared.u32 [r1], t;
+st.shared.v4.u32 [near], {-1, -1, -1, -1}; bar.sync 0;
+xor.b32 r1, t, 33; mad.lo.u32 r1, r1, 4, r0; ld.shared.u32 r1, [r1]; ld.shared.u32 r2, [near];
+mov.u32 r3, %reserved_smem_offset_begin; mov.u32 r4, %reserved_smem_offset_end;
+setp.le.u32 p, r3, r0; setp.lt.and.u32 p, r0, r4, p; selp.u32 r3, 1, 0, p;
+st.global.v4.u32 [at], {t, r1, r2, r3};
+"""
+
+
+@on_each_route
+def test_the_shared_memory_that_cuda_reserves(route):
+    run(kernel(RESERVED, 16), route, data := np.zeros((64, 4), "i4"))
+    assert data.tolist() == [[t, t ^ 33, -1, 1] for t in range(64)]
+
+
+def test_the_total_of_shared_memory_is_in_units_of_128_bytes():
+    body = "st.volatile.shared.u32 [near], t; mov.u32 r0, %total_smem_size; st.global.u32 [at], r0;"
+    load(kernel(body, 4))["k"].launch(1, 1, data := np.zeros(1, "u4"), shared_bytes=1000)
+    assert data[0] == 96 * 4 + 1024
+
+
 HEAP = """
 .extern .func (.param .b64 block) malloc(.param .b64 size);
 .extern .func free(.param .b64 block);"""

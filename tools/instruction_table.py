@@ -59,6 +59,8 @@ _NOTES = f"""\
 - `malloc` is the host's, so the heap has no fixed size.
 - `nanosleep` only lets the block's other threads run. Hints such as `prefetch` do nothing.
 - `brkpt` is a fault.
+- `%smid`, `%envreg` and `%pm` are 0, and the clocks count nanoseconds. `%gridid` and the registers
+  of clusters are refused.
 
 [The CPU](cpu.md) has the rules for arithmetic and for threads."""
 

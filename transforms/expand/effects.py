@@ -1,6 +1,6 @@
 """The `ptx` ops that touch memory, other threads or the thread's identity, as `kernel` ops."""
 
-from xdsl.dialects.builtin import i1, i32, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i1, i8, i32, i64
 
 from ...dialects import isa, kernel, ptx
 from ...dialects.builder import Builder, Term, integer
@@ -13,7 +13,7 @@ from ...dialects.equivalents import (
     scope_of,
     special_register,
 )
-from ...dialects.kernel import Order, Scope, Shuffle
+from ...dialects.kernel import Order, Scope, Shuffle, Space
 from ...dialects.rewriting import Replacement, rewrites
 from .asynchronous import CopyRules
 from .formats import FORMATS, flush, format_of, narrow, to_double, widen
@@ -33,6 +33,15 @@ _CLOCK_SHIFTS = {
     **dict.fromkeys(("clock", "clock64", "globaltimer", "globaltimer_lo"), 0),
     **dict.fromkeys(("clock_hi", "globaltimer_hi"), 32),
 }
+
+_RESERVED_BYTES = 1024
+_RESERVED_OFFSETS = {
+    **{f"reserved_smem_offset_{part}": 0 for part in ("begin", "0")},
+    **{f"reserved_smem_offset_{part}": _RESERVED_BYTES for part in ("end", "cap")},
+    "reserved_smem_offset_1": _RESERVED_BYTES // 2,
+}
+"""Shared memory that CUDA keeps for itself. Cooperative groups join several warps through it."""
+_SHARED_UNIT = 128
 
 
 def source_lane(kind: Shuffle, lane: Term, operand: Term, control: Term) -> tuple[Term, Term]:
@@ -146,6 +155,11 @@ class EffectRules(MatrixAccessRules, CopyRules):
         if name in _CLOCK_SHIFTS:
             (now,) = b.call(self.symbols.declare(CLOCK, [], [i64], op.location), [], i64)
             return (now >> _CLOCK_SHIFTS[name]).resize(op.result.type)
+        if name in _RESERVED_OFFSETS:
+            return self._shared(b, "$reserved", _RESERVED_BYTES) + _RESERVED_OFFSETS[name]
+        if name == "total_smem_size":
+            end = self._shared(b, "$dynamic", DYNAMIC_INDEX) + b.add(kernel.SharedBytesOp(i32))
+            return end + (_SHARED_UNIT - 1) & -_SHARED_UNIT
         if name == "warpid":
             return _linear_thread_id(b) >> 5
         if not name.startswith("lanemask_"):
@@ -153,3 +167,10 @@ class EffectRules(MatrixAccessRules, CopyRules):
         own = 1 << b.add(kernel.LaneIdOp(i32))
         below = own - 1 if name[-2:] in ("lt", "ge") else own | own - 1
         return own if name.endswith("eq") else below if name[-2] == "l" else ~below
+
+    def _shared(self, b: Builder, name: str, size: int) -> Term:
+        """The offset of a variable in shared memory, which is made at its first use."""
+        if name not in self.symbols:
+            variable = kernel.GlobalOp(name, Space.SHARED, MemRefType(i8, [size]), alignment=16)
+            self.symbols.add(variable, b.location)
+        return b.add(kernel.AddressOfOp(name, kernel.pointer(Space.SHARED))).to_integer(i32)
