@@ -1,4 +1,7 @@
-"""The ways in which PTX comes to run, for tests of what its instructions mean."""
+"""The ways in which PTX comes to run, for tests of what its instructions mean.
+
+With XPTX_ALL_FORMS set, each test takes all of them.
+"""
 
 import os
 
@@ -12,15 +15,15 @@ from xptx.runtime import load
 ALL_FORMS = "XPTX_ALL_FORMS" in os.environ
 SM_80 = ".version 8.8\n.target sm_80\n.address_size 64\n"
 
-on_each_route = pytest.mark.parametrize(
-    "route",
-    [
-        "direct",
-        *["general"] * ALL_FORMS,
-        pytest.param("emitted", marks=pytest.mark.cuda_extra),
-        pytest.param("cuda", marks=pytest.mark.gpu),
-    ],
-)
+_ROUTES = [
+    "direct",
+    pytest.param("cuda", marks=pytest.mark.gpu),
+    pytest.param("emitted", marks=pytest.mark.cuda_extra),
+    "general",
+]
+on_each_route = pytest.mark.parametrize("route", _ROUTES if ALL_FORMS else _ROUTES[:3])
+on_the_main_routes = pytest.mark.parametrize("route", _ROUTES if ALL_FORMS else _ROUTES[:2])
+"""For tests that are slow to compile."""
 
 
 def loaded(source, route, arch="sm_80"):

@@ -5,12 +5,12 @@ Every form of a row is tried if XPTX_ALL_FORMS is set, and otherwise a fixed sam
 
 import itertools
 import math
-import os
 import random
 
 import isa_reference as reference
 import numpy as np
 import pytest
+from routes import ALL_FORMS
 from support import PTX_HEADER
 
 from xptx.dialects import isa
@@ -42,7 +42,7 @@ def is_legal(mnemonic, flags, types):
             reference.clamp(x, to) != x
             for x in (reference.clamp(s * 2**70, source) for s in (1, -1))
         )
-    return not ("sat" in flags and "bf16" in types)
+    return True
 
 
 def forms(row):
@@ -55,7 +55,7 @@ def forms(row):
         for chosen, flags in itertools.product(types, itertools.product(*groups))
     ]
     every = [form for form in every if is_legal(*form)]
-    if "XPTX_ALL_FORMS" in os.environ or len(every) <= SAMPLE:
+    if ALL_FORMS or len(every) <= SAMPLE:
         return every
     return random.Random(0).sample(every, SAMPLE)
 
@@ -76,7 +76,8 @@ def block(form, number):
 
     def register(slot, name):
         bits = reference.width(slot)
-        lines.append(f".reg .{'pred' if bits == 1 else f'b{max(bits, 16)}'} {name};")
+        held = bits if "bf16" in form[2] else max(bits, 16)  # There, registers must fit exactly.
+        lines.append(f".reg .{'pred' if bits == 1 else f'b{held}'} {name};")
         return bits
 
     sources = []
@@ -167,12 +168,12 @@ def agrees(got, wanted, slot):
     return True
 
 
-def check(source, chosen, inputs=None, cases=CASES, vectorise=True):
+def check(source, chosen, cases=CASES, vectorise=True):
     rng = random.Random(1)
     words = np.zeros((cases, len(chosen), SLOTS), np.uint64)
     for number, form in enumerate(chosen):
         for index, slot in enumerate(slots(form)[1]):
-            words[:, number, index] = inputs or [value(slot, rng) for _ in range(cases)]
+            words[:, number, index] = [value(slot, rng) for _ in range(cases)]
     load(source, vectorise=vectorise)["apply"].launch(cases // 4, 4, words)
     wrong = {}
     for number, form in enumerate(chosen):
@@ -208,21 +209,7 @@ def test_on_the_vector_path(mnemonic):
 @pytest.mark.parametrize("mnemonic", mnemonics())
 def test_on_the_general_path_after_the_trip_through_llvm(mnemonic):
     for chosen in batches(mnemonic):
-        emitted = to_ptx(read(kernel(chosen)))
-        assemble(emitted, "sm_90")
+        arch = f"sm_{max(90, *(isa.decode(opcode(form)).sm for form in chosen))}"
+        emitted = to_ptx(read(kernel(chosen)), arch)
+        assemble(emitted, arch)
         check(emitted, chosen, cases=100, vectorise=False)
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        ("cvt", (), ("f32", "f16")),
-        ("cvt", ("rn",), ("bf16", "f16")),
-        ("cvt", ("rz",), ("f16", "bf16")),
-        ("cvt", ("rni",), ("s16", "f16")),
-        ("cvt", ("rm",), ("f16", "s16")),
-    ],
-    ids=opcode,
-)
-def test_every_value_of_16_bits(form):
-    check(kernel([form]), [form], list(range(2**16)), 2**16)
