@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import (
     I32,
+    I64,
     AffineMapAttr,
     AnyFloatConstr,
     ArrayAttr,
@@ -20,6 +21,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
     StringAttr,
+    SymbolRefAttr,
     UnitAttr,
     i1,
     i32,
@@ -39,6 +41,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator, OpTrait, SymbolTable
 from xdsl.utils.exceptions import VerifyException
@@ -183,6 +186,8 @@ _declare("index", "constant", "-> index", value=prop_def(IntegerAttr))
 _declare("index", "bool.constant", "-> i1", value=prop_def(IntegerAttr))
 _declare("index", "sizeof", "-> index")
 
+# xDSL's own call cannot name a gpu.func.
+_declare("func", "call", "any* ->", outputs=var_result_def(), callee=prop_def(SymbolRefAttr))
 _declare("arith", "index_castui", "integer -> integer")
 _declare("arith", "remf", "F F -> F")
 _declare("math", "isnan isinf isfinite isnormal", "F -> i1")
@@ -191,3 +196,10 @@ _declare("math", "clampf", "F F F -> F")
 _declare("affine", "max", "index* -> index", map=prop_def(AffineMapAttr))
 _declare("memref", "generic_atomic_rmw", "memref index* -> any", body=region_def("single_block"))
 _declare("memref", "atomic_yield", "any ->", (IsTerminator(),))
+
+_declare("vector", "step", "-> any")
+_declare("vector", "shape_cast", "any -> any")
+_declare("vector", "from_elements", "any* -> any")
+_declare("vector", "to_elements", "any ->", elements=var_result_def())
+_declare("vector", "transpose", "any -> any", permutation=prop_def(DenseArrayBase[I64]))
+_declare("vector", "constant_mask", "-> any", mask_dim_sizes=prop_def(DenseArrayBase[I64]))

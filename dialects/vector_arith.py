@@ -158,7 +158,7 @@ ON_VECTORS: dict[str, type[Operation]] = {
     **{op.name: op for op in (CmpiOp, CmpfOp, SelectOp)},
     **{
         f"arith.{name}": irdl_op_definition(type(name, (_Conversion,), {"name": f"arith.{name}"}))
-        for name in "extsi extui trunci sitofp uitofp fptosi fptoui".split()
+        for name in "extsi extui trunci sitofp uitofp fptosi fptoui index_cast".split()
     },
 }
 

@@ -6,12 +6,12 @@ Host code never runs, so it may be of any dialect: its ops are read without bein
 from contextlib import suppress
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.dialects.builtin import Builtin, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.irdl import IRDLOperation
 
 from ..dialects import upstream
-from .mlir import StampingParser
+from .mlir import StampingParser, find_op
 from .source import Source
 
 _UNDERSTOOD = ("arith", "builtin", "kernel", "ptx", "ub", "vector")
@@ -37,6 +37,7 @@ class _Tolerant(Context):
     def __init__(self, strict: Context):
         super().__init__(allow_unregistered=True)
         self._strict = strict
+        self.load_dialect(Builtin)
 
     def get_optional_attr(self, name: str) -> type[Attribute] | None:
         is_understood = name.partition(".")[0] in _UNDERSTOOD
@@ -55,7 +56,7 @@ class GpuParser(StampingParser):
         self._strict = context
         self._in_device = False
         # Beside a kernel.func, the outer functions may be device functions.
-        self._has_kernel_ir = "kernel.func" in source.text
+        self._has_kernel_ir = find_op(source, "kernel.func") is not None
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         at = max(self._source.text.rfind(name, 0, self.pos), 0)
@@ -71,6 +72,23 @@ class GpuParser(StampingParser):
             with suppress(Exception):  # The name may be malformed.
                 return self._strict.get_op(name)
         return self.ctx.get_op(name)
+
+    def _parse_attribute_entry(self) -> tuple[str, Attribute]:
+        """A value in host code that xDSL cannot read is kept as a string."""
+        start = self.pos
+        try:
+            return super()._parse_attribute_entry()
+        except Exception:  # xDSL's attributes raise all kinds.
+            if self._in_device or self._has_kernel_ir:
+                raise
+        self._resume_from(start)
+        name = self.expect(self.parse_optional_identifier_or_str_literal, "a name is expected")
+        self.parse_punctuation("=")
+        start, depth = self.pos, 0
+        while (text := self._current_token.text) and (depth or text not in (",", "}")):
+            depth += (text in ("<", "(", "[", "{")) - (text in (">", ")", "]", "}"))
+            self._consume_token()
+        return name, StringAttr(self._source.text[start : self.pos])
 
     def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
         was_in_device = self._in_device

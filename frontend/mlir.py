@@ -5,10 +5,19 @@ from contextlib import suppress
 from functools import cached_property
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, FusedLoc, LocationAttr, ModuleOp, NoneAttr, UnknownLoc
+from xdsl.dialects.builtin import (
+    AnyDenseElement,
+    AnyFloat,
+    ArrayAttr,
+    FusedLoc,
+    LocationAttr,
+    ModuleOp,
+    NoneAttr,
+    UnknownLoc,
+)
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap, AffineSet
-from xdsl.parser import AffineParser, Parser
+from xdsl.parser import AffineParser, AttrParser, Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Token
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind, StringLiteral
@@ -38,6 +47,14 @@ class _SemiAffineParser(AffineParser):
 
 
 class StampingParser(Parser):
+    class _TensorLiteralElement(Parser._TensorLiteralElement):  # pyright: ignore[reportPrivateUsage, reportIncompatibleVariableOverride]
+        def to_type(self, parser: AttrParser, type: AnyDenseElement):
+            """A float in hexadecimal is its bits. xDSL takes it for a large whole number."""
+            if isinstance(type, AnyFloat) and self.span.text.lower().startswith("0x"):
+                bits = self.to_int(parser).to_bytes(type.compile_time_size, "little")
+                return type.unpack(bits, 1)[0]
+            return super().to_type(parser, type)
+
     def __init__(self, context: Context, source: Source):
         super().__init__(context, source.text, source.name)
         self._source = source
@@ -125,6 +142,17 @@ class StampingParser(Parser):
         return module
 
 
+def find_op(source: Source, name: str) -> int | None:
+    """Where `name` first stands outside a comment."""
+    at = source.text.find(name)
+    while at >= 0:
+        before = source.text[source.text.rfind("\n", 0, at) + 1 : at]
+        if "//" not in re.sub(r'"[^"]*"', "", before):
+            return at
+        at = source.text.find(name, at + 1)
+    return None
+
+
 def parse_mlir(source: Source, context: Context, implicit_module: bool = True) -> ModuleOp:
     try:
         return _parse(source, context, implicit_module)
@@ -138,9 +166,9 @@ def parse_mlir(source: Source, context: Context, implicit_module: bool = True) -
 
 def _parse(source: Source, context: Context, implicit_module: bool) -> ModuleOp:
     parser = StampingParser
-    if '"gpu.module"' in source.text:
+    if find_op(source, '"gpu.module"') is not None:
         from .gpu_text import GpuParser as parser
-    elif (launch := source.text.find('"gpu.launch"(')) >= 0:
+    elif (launch := find_op(source, '"gpu.launch"')) is not None:
         advice = "outline it with `mlir-opt --gpu-kernel-outlining --mlir-print-op-generic`"
         raise source.error(launch, f"gpu.launch is host code; {advice}")
     try:

@@ -69,6 +69,23 @@ def test_kernels_as_mlir_outlines_them(device):
     assert to_ptx(read(KERNELS / "outlined.mlir")).count(".entry") == 2
 
 
+def test_modules_keep_their_own_symbols():
+    def module(name, number):
+        beside = f""""memref.global"() <{{sym_name = "g", initial_value = dense<{number}> : tensor<i32>, type = memref<i32>}}> : () -> ()
+          func.func private @f() -> i32 {{
+            %g = memref.get_global @g : memref<i32>
+            %r = memref.load %g[] : memref<i32>
+            func.return %r : i32
+          }}"""
+        source = by_thread(["%r = func.call @f() : () -> i32"], beside=beside)
+        return source.replace('"m"', f'"{name}"')
+
+    program, out = load(module("a", 1) + module("b", 2)), np.zeros((1, 1), np.int32)
+    for name, number in (("a", 1), ("b", 2)):
+        program[f"{name}::k"].launch(1, 1, out[0].copy(), out)
+        assert out[0, 0] == number
+
+
 def test_ids_in_a_block_of_three_dimensions(device):
     names = ("subgroup_id", "num_subgroups", "subgroup_size")
     body = """%y = "gpu.global_id"() <{dimension = #gpu<dim y>}> : () -> index
@@ -277,6 +294,24 @@ def test_float_ops_that_xdsl_lacks(device):
     with np.errstate(invalid="ignore"):
         expected = [np.fmod(x, np.float32(-0.3)), np.fmod(np.float32(7), x), np.isfinite(x)]
     np.testing.assert_array_equal(run_rows(rows, x, device, "f32"), expected)
+
+
+def test_vectors(device):
+    prelude = """%k = arith.constant dense<[1.0, 0x4B800000, 0xFF800000]> : vector<3xf32>
+      %pad = arith.constant 0.5 : f32
+      %v = "vector.transfer_read"(%in, %t, %pad) <{in_bounds = [false], operandSegmentSizes = array<i32: 1, 1, 1, 0>, permutation_map = affine_map<(d0) -> (d0)>}> : (memref<?xf32>, index, f32) -> vector<3xf32>
+      %sum = scf.for %i = %c0 to %t step %c1 iter_args(%partial = %v) -> (vector<3xf32>) {
+        %next = arith.addf %partial, %v : vector<3xf32>
+        scf.yield %next : vector<3xf32>
+      }"""
+    rows = [
+        '%r = "vector.reduction"(%sum) <{kind = #vector.kind<add>}> : (vector<3xf32>) -> f32',
+        "%r = vector.extract %k[%t] : f32 from vector<3xf32>",
+    ]
+    x = np.array([1, 2, 4], np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view([*x, 0.5, 0.5], 3)
+    expected = [windows.sum(1) * [1, 2, 3], [1, 2**24, -np.inf]]
+    np.testing.assert_array_equal(run_rows(rows, x, device, "f32", prelude=prelude), expected)
 
 
 def test_printf_and_assert(capfd):

@@ -18,6 +18,7 @@ from .modules import merge_modules
 from .reductions import BlockReductionRules, WarpReductionRules
 from .shuffles import ShuffleRules
 from .spaces import erase_spaces
+from .vectors import scalarise
 
 _DIALECTS = ("arith", "cf", "func", "kernel", "math", "memref", "ptx", "scf", "ub")
 _LAST = ("gpu.subgroup_reduce", "gpu.subgroup_broadcast")
@@ -26,7 +27,9 @@ _LAST = ("gpu.subgroup_reduce", "gpu.subgroup_broadcast")
 
 def convert(module: ModuleOp, gpu_modules: Sequence[Operation]) -> None:
     merge_modules(module, gpu_modules)
-    apply_patterns(module, FunctionRules())
+    apply_patterns(module, FunctionRules(), AffineRules())
+    _refuse_unknown(module)
+    scalarise(module)
     symbols = Symbols(module)
     apply_patterns(
         module,
@@ -35,7 +38,6 @@ def convert(module: ModuleOp, gpu_modules: Sequence[Operation]) -> None:
         BlockReductionRules(symbols),
         MemoryRules(),
         ArithmeticRules(symbols),
-        AffineRules(),
     )
     _refuse_the_rest(module)
     erase_spaces(module)
@@ -43,12 +45,16 @@ def convert(module: ModuleOp, gpu_modules: Sequence[Operation]) -> None:
     verify(module)
 
 
-def _refuse_the_rest(module: ModuleOp) -> None:
+def _refuse_unknown(module: ModuleOp) -> None:
     for op in walk(module):
         if isinstance(op, UnregisteredOp):
             name = op.op_name.data
-        elif (name := op.name) in _LAST or name.partition(".")[0] in _DIALECTS:
-            continue
-        is_lowered = name.startswith(("llvm.", "nvvm.", "rocdl."))
-        advice = "; stop MLIR's pipeline before it lowers to that dialect" * is_lowered
-        raise error_at(op, f"{name} is not supported in a gpu.module{advice}")
+            is_lowered = name.startswith(("llvm.", "nvvm.", "rocdl."))
+            advice = "; stop MLIR's pipeline before it lowers to that dialect" * is_lowered
+            raise error_at(op, f"{name} is not supported in a gpu.module{advice}")
+
+
+def _refuse_the_rest(module: ModuleOp) -> None:
+    for op in walk(module):
+        if op.name not in _LAST and op.dialect_name() not in _DIALECTS:
+            raise error_at(op, f"{op.name} is not supported in a gpu.module")

@@ -18,6 +18,7 @@ from ...dialects.builder import Builder
 from ...dialects.kernel import Space
 from ...dialects.kernel.functions import NO_INLINE
 from ...dialects.rewriting import Replacement, Rules, retype, rewrites
+from ...dialects.symbols import referenced_symbol
 from .memory import allocate
 from .modules import name_of
 from .spaces import space_of
@@ -74,6 +75,12 @@ class FunctionRules(Rules):
             entry.attributes.pop("max_block", None)
         return ()
 
+    @rewrites(func.CallOp)
+    def _call(self, b: Builder, op: Operation) -> Replacement:
+        if isinstance(op, func.CallOp):
+            return None
+        return b.call(referenced_symbol(op) or "", b.terms(op.operands), *op.result_types)
+
     @rewrites("gpu.return", func.ReturnOp)
     def _return(self, b: Builder, op: Operation) -> Replacement:
         if isinstance(op.parent_op(), kernel.FuncOp):
@@ -89,7 +96,7 @@ def _fit_parameter(b: Builder, parameter: BlockArgument) -> None:
     """A launch passes contiguous arrays in global memory, which fit some layouts too."""
     if type(parameter.type) is not MemRefType:
         return
-    given = cast(MemRefType, parameter.type)
+    given = parameter.type
     is_plain = isinstance(given.layout, NoneAttr)
     contiguous = MemRefType(given.element_type, given.shape, memory_space=given.memory_space)
     if space_of(given) in (Space.SHARED, Space.LOCAL) or not (is_plain or _fits(contiguous, given)):

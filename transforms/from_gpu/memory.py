@@ -6,12 +6,14 @@ from typing import cast
 from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    IntegerAttr,
     MemRefType,
     NoneAttr,
     bf16,
     f16,
     f32,
     f64,
+    i8,
     i32,
     i64,
 )
@@ -23,7 +25,7 @@ from ...dialects.branches import terminator
 from ...dialects.builder import INDEX, Builder, Term, integer
 from ...dialects.constants import defining_op
 from ...dialects.kernel import Linkage, Space, Update
-from ...dialects.kernel.layout import bit_width
+from ...dialects.kernel.layout import bit_width, size_of
 from ...dialects.rewriting import Replacement, Rules, erase, rewrites
 from ...dialects.upstream import EXTERNAL
 from ..memrefs import as_variable
@@ -63,18 +65,28 @@ class MemoryRules(Rules):
     @rewrites(memref.GlobalOp)
     def _variable(self, b: Builder, op: memref.GlobalOp) -> Replacement:
         """One that is only `constant` stays in global memory, since constant memory is small."""
+        if _is_dynamic_shared(op.type):
+            return ()
+        if (stored := _stored_type(op.type)) != op.type:
+            op.type, op.alignment = stored, op.alignment or IntegerAttr(8, i64)
         variable = as_variable(op, space := space_of(op.type))
-        if EXTERNAL in op.attributes and space != Space.SHARED:
-            variable.linkage = kernel.LinkageAttr(Linkage.EXTERN)
         if space == Space.SHARED:
             variable.linkage = kernel.LinkageAttr(Linkage.PRIVATE)
-        variable.verify_()
+        elif EXTERNAL in op.attributes:
+            variable.linkage = kernel.LinkageAttr(Linkage.EXTERN)
         b.insert(variable)
         return ()
 
     @rewrites(memref.GetGlobalOp)
     def _address(self, b: Builder, op: memref.GetGlobalOp) -> Replacement:
-        return b.add(kernel.AddressOfOp(op.name_.root_reference.data, op.memref.type))
+        of = ranked(op.memref)
+        if _is_dynamic_shared(of):
+            whole = MemRefType(of.element_type, [DYNAMIC_INDEX], memory_space=of.memory_space)
+            return b.make(memref.CastOp, [b.add(kernel.SharedOp(whole))], of)
+        stored = b.add(kernel.AddressOfOp(op.name_.root_reference.data, _stored_type(of)))
+        if stored.type == of:
+            return stored
+        return b.make(memref.ViewOp, [stored, b.constant(0, INDEX)], of)
 
     @rewrites("gpu.dynamic_shared_memory")
     def _dynamic(self, b: Builder, op: Operation) -> Replacement:
@@ -106,13 +118,13 @@ class MemoryRules(Rules):
 
     @rewrites(memref.RankOp)
     def _rank(self, b: Builder, op: memref.RankOp) -> Replacement:
-        return b.constant(len(_ranked(op.operands[0]).shape), INDEX)
+        return b.constant(len(ranked(op.operands[0]).shape), INDEX)
 
     @rewrites(memref.CopyOp)
     def _copy(self, b: Builder, op: memref.CopyOp) -> Replacement:
         source, target = op.operands
         indices: list[SSAValue] = []
-        for axis in range(len(_ranked(source).shape)):
+        for axis in range(len(ranked(source).shape)):
             size = b.make(memref.DimOp, [b[source], b.constant(axis, INDEX)], INDEX)
             _, body = counted(b.constant(0, INDEX), size)
             indices.append(body.block.args[0])
@@ -134,7 +146,7 @@ class MemoryRules(Rules):
 
     @rewrites("memref.generic_atomic_rmw")
     def _generic_atomic(self, b: Builder, op: Operation) -> Replacement:
-        body, types = op.regions[0].block, (_ranked(op.operands[0]).element_type,)
+        body, types = op.regions[0].block, (ranked(op.operands[0]).element_type,)
         end = terminator(body)
         if not types == tuple(body.arg_types) == tuple(end.operand_types) == tuple(op.result_types):
             raise VerifyException(f"its body takes and gives one {types[0]}")
@@ -151,10 +163,22 @@ class MemoryRules(Rules):
         return _update(b, op.operands, run_body)
 
 
-def _ranked(value: SSAValue) -> MemRefType:
+def ranked(value: SSAValue) -> MemRefType:
     if type(value.type) is not MemRefType:
         raise VerifyException(f"the type {value.type} is not supported")
-    return cast(MemRefType, value.type)
+    return value.type
+
+
+def _is_dynamic_shared(of: MemRefType) -> bool:
+    """A variable of size 0 is the older way to ask for the launch's shared memory."""
+    return of.get_shape() == (0,) and space_of(of) == Space.SHARED
+
+
+def _stored_type(of: MemRefType) -> MemRefType:
+    """An initial value cannot be of type `index`, so such a variable is kept as bytes."""
+    if of.element_type != INDEX:
+        return of
+    return MemRefType(i8, [size_of(of)], memory_space=of.memory_space)
 
 
 def _is_private(buffer: SSAValue) -> bool:
@@ -166,7 +190,7 @@ def _is_private(buffer: SSAValue) -> bool:
 def _update(b: Builder, place: Sequence[SSAValue], change: Callable[[Term], Term]) -> Term:
     """Changes an element by compare-and-exchange, until no other thread came between."""
     buffer, *indices = place
-    of = _ranked(buffer).element_type
+    of = ranked(buffer).element_type
     address = b.add(kernel.ElementOp(buffer, indices))
     if _is_private(buffer):
         address.store(change(old := address.load(of)))

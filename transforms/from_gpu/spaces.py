@@ -1,6 +1,5 @@
 """MLIR's memory spaces. In kernel IR a memref's type does not say where it lies."""
 
-from typing import cast
 
 from xdsl.dialects.builtin import FunctionType, IntegerAttr, MemRefType, ModuleOp, NoneAttr
 from xdsl.ir import Attribute
@@ -38,8 +37,7 @@ def without_space(of: Attribute) -> Attribute:
         )
     if type(of) is not MemRefType:
         return of
-    memref = cast(MemRefType, of)
-    return MemRefType(memref.element_type, memref.shape, memref.layout)
+    return MemRefType(of.element_type, of.shape, of.layout)
 
 
 def erase_spaces(module: ModuleOp) -> None:
