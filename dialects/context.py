@@ -44,10 +44,19 @@ EXTENDED_DIALECTS: Dialects = {"arith": _arith, "llvm": _llvm, "func": _func}
 """These take the place of xDSL's, so they cannot be offered to other tools as a plugin."""
 
 
+LOADED_DIALECTS: dict[str, Callable[[], Dialect]] = {}
+"""Those of the files that the tools were told to `--load`."""
+
+
 def make_context(others: Dialects | None = None) -> Context:
     """A context with our dialects and `others`, which by default are xDSL's."""
     context = Context()
-    dialects = {**(others or get_all_dialects()), **OWN_DIALECTS, **EXTENDED_DIALECTS}
+    dialects = {
+        **(others or get_all_dialects()),
+        **LOADED_DIALECTS,
+        **OWN_DIALECTS,
+        **EXTENDED_DIALECTS,
+    }
     for name, factory in dialects.items():
         context.register_dialect(name, factory)
     return context

@@ -65,5 +65,10 @@ def position_of(op: Operation) -> Position | None:
     return None
 
 
+def has_own_source_line(op: Operation) -> bool:
+    """Whether `op` is from PTX that names a line of source outside NVIDIA's headers for it."""
+    return any(not _SYSTEM_HEADER.search(p.file) for p in positions(op.location)[:-1])
+
+
 def error_at(op: Operation, message: str) -> CompileError:
     return CompileError(message, position_of(op))

@@ -66,6 +66,12 @@ def plain_name(symbol: str) -> str:
     return text
 
 
+def variable_name(symbol: str) -> str:
+    """As in the source. A variable within a function has that function in its symbol."""
+    local = re.fullmatch(r"_ZZ.*E(\d+)(\w+)", symbol)
+    return local[2][: int(local[1])] if local else plain_name(symbol)
+
+
 def _normal(name: str) -> str:
     """Without spaces, and without the casts and suffixes that a demangler puts on numbers."""
     name = re.sub(r"\([\w :]+\)(?=-?\d)|(?<=\d)[uUlL]+\b|\s", "", name)

@@ -44,7 +44,9 @@ class Slot(IntEnum):
     SHARED_BASE = 15
     MOST_CLAIMS = 16
     """`run_grid` returns after this many, or with -1 only when no block is left."""
-    BLOCK_ID = 17
+    CHECKER = 17
+    """The state of a checked run."""
+    BLOCK_ID = 18
     """Written by `run_block`."""
     COUNT = 24
 
@@ -71,6 +73,22 @@ class FaultSite:
 
 
 @dataclass(frozen=True)
+class Checks:
+    """What the checker's numbers mean in checked code.
+
+    Attributes:
+        places: The positions of the ops.
+        origins: The position of a parameter, or the name of a variable.
+        shared: The name, offset and size of each shared variable. A dynamic one has no size.
+    """
+
+    places: tuple[Position | None, ...]
+    origins: tuple[int | str | None, ...]
+    shared: tuple[tuple[str, int, int | None], ...]
+    uses_heap: bool
+
+
+@dataclass(frozen=True)
 class Layout:
     """What the runtime must know about compiled code.
 
@@ -80,6 +98,7 @@ class Layout:
         may_spin: Whether a block may wait for another.
         most_ops: About how many ops a thread runs at most, or None if it loops or calls the host.
         lanes: How many threads run as one vector.
+        checks: None unless the code is checked.
     """
 
     variables: tuple[str, ...]
@@ -89,6 +108,7 @@ class Layout:
     may_spin: bool
     most_ops: int | None
     lanes: int
+    checks: Checks | None
 
 
 def argument_offsets(parameters: Sequence[Parameter]) -> list[int]:

@@ -6,6 +6,7 @@ its `run_block` and `run_grid`.
 """
 
 from collections.abc import Collection, Sequence
+from typing import cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, i32, i64
@@ -16,6 +17,7 @@ from ..analysis.graphs import reachable
 from ..dialects import kernel
 from ..dialects.builder import Builder, Term
 from ..dialects.kernel import Linkage, Order, Space, Update
+from ..dialects.kernel.checks import CHECKED
 from ..dialects.kernel.interface import describe_parameters
 from ..dialects.kernel.layout import align_up
 from ..dialects.location import error_at, position_of
@@ -23,6 +25,7 @@ from ..dialects.rewriting import Replacement, Rules, apply_patterns, erase, rewr
 from ..dialects.symbols import Symbols, entries, referenced_symbol
 from .abi import (
     ARGUMENT_BYTES,
+    Checks,
     Control,
     FaultSite,
     Layout,
@@ -30,6 +33,7 @@ from .abi import (
     argument_offsets,
     function_address,
 )
+from .checker.calls import CheckerCalls
 
 POINTER = kernel.pointer()
 PREFIX = "device."
@@ -46,6 +50,8 @@ _IDS = {
     "kernel.grid_dim": Slot.GRID,
 }
 _RECORD_FAULT = "xptx.record_fault"
+_CHECKED_GAP = 1 << 14
+"""Between the shared variables of checked code, so that an overrun meets none of them."""
 
 
 def _word(record: Term, index: int) -> Term:
@@ -67,12 +73,18 @@ def bind_to_context(module: ModuleOp) -> Layout:
     called = reachable((entry.sym_name.data for entry in kernels), graph.callees.__getitem__)
     everything = [graph.symbols[name] for name in called]
     bodies = [op for op in everything if isinstance(op, kernel.Function) and op.body.first_block]
-    rules, most_ops = _ContextRules(graph.symbols, bodies), _most_ops(graph, called)
+    is_checked = any(CHECKED in entry.attributes for entry in kernels)
+    rules = _ContextRules(graph.symbols, bodies, _CHECKED_GAP * is_checked)
+    most_ops = None if is_checked else _most_ops(graph, called)
+    unused = [
+        op
+        for op in module.ops
+        if isinstance(op, kernel.GlobalOp | kernel.Function) and op.sym_name.data not in called
+    ]
     for function in bodies:
         rules.bind(function)
-    for op in list(module.ops):
-        if isinstance(op, kernel.GlobalOp | kernel.Function) and op.sym_name.data not in called:
-            erase(op)
+    for op in unused:
+        erase(op)
     for function in bodies:
         function.sym_name = StringAttr(PREFIX + function.sym_name.data)
     symbols = Symbols(module)
@@ -90,6 +102,7 @@ def bind_to_context(module: ModuleOp) -> Layout:
         rules.may_spin,
         most_ops,
         max((entry.lanes.value.data for entry in kernels if entry.lanes), default=1),
+        rules.checks() if is_checked else None,
     )
 
 
@@ -106,7 +119,7 @@ def _most_ops(graph: CallGraph, called: Collection[str]) -> int | None:
 
 
 class _ContextRules(Rules):
-    def __init__(self, symbols: Symbols, bodies: Sequence[kernel.Function]):
+    def __init__(self, symbols: Symbols, bodies: Sequence[kernel.Function], gap: int):
         self._symbols = symbols
         self._defined = {function.sym_name.data for function in bodies}
         self._shared: dict[str, int] = {}
@@ -114,6 +127,8 @@ class _ContextRules(Rules):
         self.faults: list[FaultSite] = []
         self.local_bytes = (0, 0)
         self.may_spin = False
+        self._dynamic: dict[str, None] = {}
+        self._checker = CheckerCalls(symbols)
         end, alignment = 0, 16
         for op in (op for function in bodies for op in walk(function)):
             variable = symbols.get(referenced_symbol(op))
@@ -122,10 +137,20 @@ class _ContextRules(Rules):
             elif variable.space.data == Space.SHARED and variable.sym_name.data not in self._shared:
                 if variable.is_dynamic or variable.linkage.data == Linkage.EXTERN:
                     alignment = max(alignment, variable.aligned_to)
+                    self._dynamic[variable.sym_name.data] = None
                 else:
                     self._shared[variable.sym_name.data] = align_up(end, variable.aligned_to)
-                    end = self._shared[variable.sym_name.data] + variable.size
+                    end = self._shared[variable.sym_name.data] + variable.size + gap
         self.dynamic_start = align_up(end, alignment)
+
+    def checks(self) -> Checks:
+        variables = {name: cast(kernel.GlobalOp, self._symbols[name]) for name in self._shared}
+        shared = (
+            *((name, offset, variables[name].size) for name, offset in self._shared.items()),
+            *((name, self.dynamic_start, None) for name in self._dynamic),
+        )
+        calls = self._checker
+        return Checks(tuple(calls.places), tuple(calls.origins), shared, calls.uses_heap)
 
     def bind(self, function: kernel.Function) -> None:
         first = function.body.blocks[0]
@@ -224,6 +249,14 @@ class _ContextRules(Rules):
         details = b.terms(op.details) or [b.constant(0, i64)] * 3
         site, thread = b.constant(len(self.faults), i64), b[op.thread].resize(i64)
         return b.call(_RECORD_FAULT, [b[self._context], site, thread, *details])
+
+    @rewrites(kernel.CheckOp)
+    def _event(self, b: Builder, op: kernel.CheckOp) -> Replacement:
+        return self._checker.event(b, self._get(b, Slot.CHECKER), op)
+
+    @rewrites(kernel.CheckAccessOp)
+    def _check_access(self, b: Builder, op: kernel.CheckAccessOp) -> Replacement:
+        return self._checker.access(b, self._get(b, Slot.CHECKER), op)
 
     @rewrites(func.CallOp)
     def _call(self, b: Builder, op: func.CallOp) -> Replacement:

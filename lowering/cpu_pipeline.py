@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, i64
 
 from ..analysis import CallGraph
 from ..dialects import kernel
+from ..dialects.kernel.checks import CHECKED
 from ..dialects.kernel.functions import set_launch_bound
 from ..dialects.symbols import INDIRECT_CALLS, Symbols, entries
 from ..transforms.vectorise import Target, Unsuitable, prepare, vectorise
@@ -49,6 +50,8 @@ def compile_vectors_for_cpu(
 ) -> tuple[bytes, Layout]:
     """The same by the vector path, for a module with one entry. It may raise `Unsuitable`."""
     (entry,) = entries(module)
+    if CHECKED in entry.attributes:
+        raise Unsuitable(entry, "it has been through kernel-check")
     if entry.per_block is None:
         set_launch_bound(entry, "block", block)
         prepare(module)

@@ -39,6 +39,7 @@ from ..transforms.expand.halves import is_half
 from ..transforms.fission import Fission
 from ..transforms.fission.waits import COMBINE
 from .abi import Layout
+from .checker.records import PREFIX as CHECKER_PREFIX
 from .common_to_llvm import LIBRARY_FUNCTIONS, library_name, number, position
 from .cpu_context import PREFIX, bind_to_context
 from .host import HOST_FUNCTIONS, register_bits
@@ -221,7 +222,9 @@ def lower_for_cpu(module: ModuleOp) -> Layout:
     for op in walk(module):
         callee = symbols.get(referenced_symbol(op))
         if isinstance(callee, func.FuncOp) and callee.is_declaration:
-            if (name := callee.sym_name.data) not in HOST_FUNCTIONS:
+            if (name := callee.sym_name.data).startswith(CHECKER_PREFIX) and layout.checks:
+                continue
+            if name not in HOST_FUNCTIONS:
                 raise error_at(op, f"the function '{name}' is declared, but not defined")
             if HOST_FUNCTIONS[name] != str(callee.function_type):
                 raise error_at(callee, f"the type of '{name}' is {HOST_FUNCTIONS[name]}")

@@ -3,10 +3,15 @@
 Importing this package loads no xDSL; compiling something does.
 """
 
+from typing import TYPE_CHECKING
+
 from ..dialects.errors import CompileError
-from .errors import DeviceError, KernelFault, LaunchError
+from .errors import DeviceError, KernelFault, LaunchError, PassMismatch
 from .paths import CpuPath
 from .program import Kernel, Program, load
+
+if TYPE_CHECKING:
+    from .comparison import compare_passes
 
 __all__ = [
     "CompileError",
@@ -15,6 +20,16 @@ __all__ = [
     "Kernel",
     "KernelFault",
     "LaunchError",
+    "PassMismatch",
     "Program",
+    "compare_passes",
     "load",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name != "compare_passes":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .comparison import compare_passes
+
+    return compare_passes

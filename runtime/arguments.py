@@ -1,7 +1,7 @@
 """Checks a launch against its kernel's signature, and takes its arguments apart."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, cast
@@ -19,7 +19,10 @@ _ELEMENT_KINDS = {"integer": "iub", "float": "f", "bfloat": "uiV", "pointer": "u
 
 
 class Launch(NamedTuple):
-    """A launch that fits its kernel. Each argument is an array, or the bits of a value."""
+    """A launch that fits its kernel. Each argument is an array, or the bits of a value.
+
+    `memory` is what else a checked launch may use.
+    """
 
     signature: Signature
     grid: Sizes
@@ -27,6 +30,7 @@ class Launch(NamedTuple):
     shared_bytes: int
     arguments: Sequence[Array | int]
     timeout: float | None
+    memory: Iterable[object] = ()
 
 
 def check_launch(
@@ -139,3 +143,9 @@ def encode(parameter: Parameter, argument: Array | int, address: int) -> list[by
         real for size, real in zip(parameter.shape, argument.shape, strict=False) if size is None
     )
     return [word.to_bytes(8, "little") for word in (address, *dynamic)]
+
+
+def coordinates(linear: int, sizes: Sizes) -> Sizes:
+    """The ids along x, y and z of a thread or a block."""
+    width, height, _ = sizes
+    return linear % width, linear // width % height, linear // (width * height)

@@ -3,13 +3,15 @@
 import os
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import partial
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.passes import ModulePass
 
 from ..analysis import verify
 from ..dialects.errors import CompileError, Position
+from ..dialects.location import position_of
 from ..dialects.symbols import entries
 from ..frontend.cuda import CudaOptions, compile_cuda
 from ..frontend.ptx_module import PtxFile
@@ -17,7 +19,7 @@ from ..frontend.reader import check_not_empty, read_source
 from ..frontend.source import Source
 from ..lowering.abi import Layout
 from ..lowering.registry import PASSES
-from ..transforms.registry import parse_pipeline
+from ..transforms.pipeline import Given, is_built_in, passes_of
 from .description import Description, Signature
 from .units import Unit
 from .variants import Geometry, Variant
@@ -34,8 +36,6 @@ _BY_FUNCTION = {
 }
 """The passes that do the same to a kernel whether or not the others are there."""
 
-Passes = str | ModulePass | Iterable[str | ModulePass]
-
 
 class Compilation:
     """A module after the user's passes, from which each kernel's code is built when asked for.
@@ -47,26 +47,22 @@ class Compilation:
     def __init__(
         self,
         given: str | os.PathLike[str] | ModuleOp | Source,
-        passes: Passes,
+        passes: Given,
         options: CudaOptions,
     ):
         self._options = options
-        self._passes = [
-            found
-            for each in ([passes] if isinstance(passes, str | ModulePass) else passes)
-            for found in (parse_pipeline(each, PASSES) if isinstance(each, str) else [each])
-        ]
+        self._passes = passes_of(passes, PASSES)
         self.instances: dict[str, str] = {}
         self._lock = threading.RLock()
         self._source = None
         if isinstance(given, ModuleOp):
             verify(given)
-            self._start(given.clone())
+            self._start(given.clone)
         else:
             self._source = source = given if isinstance(given, Source) else Source.of(given)
             check_not_empty(source)
             if source.language == "mlir":
-                self._start(read_source(source, options))
+                self._start(partial(read_source, source, options))
             else:
                 self._open(
                     source if source.language == "ptx" else compile_cuda(source, options).ptx
@@ -81,9 +77,8 @@ class Compilation:
             "ptx": "it has no .entry",
         }
         reason = reasons.get(source.language if source else "", "it has no kernel.func")
-        return CompileError(
-            f"there is no kernel here: {reason}", Position(source.name, 1, 1) if source else None
-        )
+        place = Position(source.name, 1, 1) if source else position_of(self._first.module)
+        return CompileError(f"there is no kernel here: {reason}", place)
 
     @property
     def has_templates(self) -> bool:
@@ -109,13 +104,13 @@ class Compilation:
         is_large = count > _MANY_KERNELS or (count > 1 and len(ptx.text) > _LONG_TEXT)
         by_function = all(is_built_in(each) and each.name in _BY_FUNCTION for each in self._passes)
         if is_large and by_function and file.is_divisible:
-            self._start(file.module([]), file)
+            self._start(partial(file.module, []), file)
         else:
-            self._start(file.module())
+            self._start(file.module)
 
-    def _start(self, module: ModuleOp, rest: PtxFile | None = None) -> None:
+    def _start(self, read: Callable[[], ModuleOp], rest: PtxFile | None = None) -> None:
         """`rest` has the kernels that the module lacks."""
-        self._first, self._rest = Unit(module, self._passes), rest
+        self._first, self._rest = Unit(read, self._passes), rest
         self._units = dict.fromkeys(self._first.entries, self._first)
         kernels = tuple(dict.fromkeys((*(rest.kernels if rest else ()), *self._units)))
         self.description = Description(kernels, self._first.variables())
@@ -124,7 +119,7 @@ class Compilation:
         with self._lock:
             if kernel not in self._units:
                 assert self._rest is not None
-                self._units[kernel] = Unit(self._rest.module([kernel]), self._passes)
+                self._units[kernel] = Unit(partial(self._rest.module, [kernel]), self._passes)
             return self._units[kernel]
 
     def signature(self, kernel: str) -> Signature:
@@ -140,10 +135,19 @@ class Compilation:
             specialise_entry(entry, Binding(arguments=dict(variant.bound)))
         return module
 
-    def for_cpu(self, variant: Variant) -> tuple[bytes, Layout]:
+    def for_cpu(self, variant: Variant, is_checked: bool) -> tuple[bytes, Layout]:
         from ..lowering.cpu_pipeline import compile_for_cpu
+        from ..transforms.check import Check
 
-        return compile_for_cpu(self._module_for(variant))
+        module = self._module_for(variant)
+        if is_checked:
+            Check().apply(Context(), module)
+        return compile_for_cpu(module)
+
+    def checker(self) -> tuple[bytes, tuple[str, ...]]:
+        from ..lowering.checker.library import compile_checker
+
+        return compile_checker()
 
     def for_cpu_vectors(self, variant: Variant, geometry: Geometry) -> tuple[bytes, Layout] | str:
         """Code for the vector path, or else the reason why there is none."""
@@ -162,7 +166,7 @@ class Compilation:
 
         if variant is None:
             with self._lock:
-                whole = Unit(self._rest.module(), self._passes) if self._rest else self._first
+                whole = Unit(self._rest.module, self._passes) if self._rest else self._first
             return compile_in_place(whole.module.clone(), arch)
         if not self.description.variables:
             module = self._module_for(Variant(variant.kernel))
@@ -176,5 +180,15 @@ class Compilation:
         return compile_in_place(module, arch)
 
 
-def is_built_in(each: ModulePass) -> bool:
-    return type(each).__module__.startswith("xptx.")
+def read_with_kernel(
+    given: str | os.PathLike[str] | ModuleOp | Source, options: CudaOptions, kernel: str | None
+) -> tuple[ModuleOp, str | None]:
+    """A new module, and a name in it for that kernel, which may be a template's instance."""
+    if isinstance(given, ModuleOp):
+        verify(given)
+        return given.clone(), kernel
+    source = given if isinstance(given, Source) else Source.of(given)
+    if kernel is None or not kernel.endswith(">") or source.language != "cu":
+        return read_source(source, options), kernel
+    compiled = compile_cuda(source, options, [kernel])
+    return PtxFile(compiled.ptx).module(), compiled.instances[0]

@@ -5,14 +5,16 @@ import threading
 import time
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ..dialects.names import variable_name
 from ..lowering import host
 from ..lowering.abi import (
     MAX_SHARED_BYTES,
     SCRATCH_ALIGNMENT,
+    Checks,
     Layout,
     argument_offsets,
     function_address,
@@ -29,12 +31,18 @@ from .printing import vprintf
 from .variants import Geometry, Variant
 
 if TYPE_CHECKING:
+    from .checker import Heap
     from .compiler import Compilation
 
 _CONSTANT_BYTES = 1 << 24
 _USUAL_THREADS = 1 << 31
 """Code for a grid with at most this many threads along x may take their indices not to wrap."""
 _FORCED = "vectorising is turned off"
+_CHECKED = "the run is checked"
+_CHECKED_GAP = 1024
+"""After each constant variable of a checked program, so that an overrun meets no other."""
+
+Check = bool | Literal["strict"]
 
 _RunGrid = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 
@@ -48,11 +56,28 @@ def _callbacks() -> Mapping[str, Any]:
     }
 
 
+def _host_functions() -> dict[str, int]:
+    return {name: ctypes.cast(f, ctypes.c_void_p).value or 0 for name, f in _callbacks().items()}
+
+
+_checkers: list[tuple[dict[str, int], object]] = []
+
+
+def _checker(compilation: "Compilation") -> tuple[dict[str, int], object]:
+    """The addresses of the checker's events, and what keeps them valid. A process has one."""
+    if not _checkers:
+        code, names = compilation.checker()
+        library = host.link(code, names, _host_functions())
+        _checkers.append(({name: library[name] for name in names}, library))
+    return _checkers[0]
+
+
 class CpuDevice:
     most_shared_bytes = MAX_SHARED_BYTES
 
-    def __init__(self, compilation: "Compilation", vectorise: bool):
-        self._vectorise = vectorise
+    def __init__(self, compilation: "Compilation", vectorise: bool, check: Check):
+        self._vectorise, self._check = vectorise, check
+        self._heap: Heap | None = None
         self._compilation = compilation
         self._code: dict[tuple[Variant, Geometry], tuple[Code, CpuPath]] = {}
         self._general: dict[Variant, Code] = {}
@@ -102,7 +127,8 @@ class CpuDevice:
         if not len(self._constants):
             self._constants = workers.aligned_zeros(_CONSTANT_BYTES, SCRATCH_ALIGNMENT)
             self._constants_base = self._constants.ctypes.data
-        start = self._constants_used + -self._constants_used % variable.alignment
+        start = self._constants_used + _CHECKED_GAP * bool(self._check)
+        start += -start % variable.alignment
         self._constants_used = start + variable.size
         if self._constants_used > _CONSTANT_BYTES:
             raise LaunchError(f"constant memory has no room for '{variable.name}'")
@@ -122,8 +148,28 @@ class CpuDevice:
         geometry = (launch.block, usual if launch.grid[0] <= usual else None)
         key = variant, geometry
         code, path = self._code.get(key) or self._build(key, launch)
-        native.run(code, launch, (self._constants_base, self._constants_used))
+        if code.layout.checks is None:
+            native.run(code, launch, (self._constants_base, self._constants_used))
+        else:
+            self._run_checked(code, code.layout.checks, launch)
         return path
+
+    def _run_checked(self, code: Code, checks: Checks, launch: Launch) -> None:
+        from .areas import Area, extra_areas
+        from .checker import Checker, Heap, run_checked
+
+        areas = extra_areas(launch.memory)
+        for symbol, variable in self._compilation.description.variables.items():
+            name, space = variable_name(symbol), "constant" if variable.is_constant else "global"
+            names = f"the {space} variable '{name}'", name, (symbol,)
+            areas.append(
+                Area(self._address(variable), variable.size, space, *names, variable.is_constant)
+            )
+        with self._lock:
+            if checks.uses_heap and self._heap is None:
+                self._heap = Heap()
+        checker = Checker(checks, launch, self._check == "strict", self._heap)
+        run_checked(code, launch, (self._constants_base, self._constants_used), checker, areas)
 
     def _build(self, key: tuple[Variant, Geometry], launch: Launch) -> tuple[Code, CpuPath]:
         with self._lock:
@@ -133,11 +179,14 @@ class CpuDevice:
 
     def _choose(self, variant: Variant, geometry: Geometry, launch: Launch) -> tuple[Code, CpuPath]:
         """Vector code fits one geometry, and general code fits all."""
-        built = self._compilation.for_cpu_vectors(variant, geometry) if self._vectorise else _FORCED
+        compilation, is_checked = self._compilation, bool(self._check)
+        built = _CHECKED if is_checked else _FORCED
+        if self._vectorise and not is_checked:
+            built = compilation.for_cpu_vectors(variant, geometry)
         if not isinstance(built, str):
             code = self._link(variant, *built, launch)
         elif (code := self._general.get(variant)) is None:
-            code = self._link(variant, *self._compilation.for_cpu(variant), launch)
+            code = self._link(variant, *compilation.for_cpu(variant, is_checked), launch)
             self._general[variant] = code
         if code.layout.lanes > 1:
             return code, CpuPath("vector", code.layout.lanes, "its threads can run in lockstep")
@@ -145,8 +194,7 @@ class CpuDevice:
         return code, CpuPath("general", 1, built)
 
     def _link(self, variant: Variant, code: bytes, layout: Layout, launch: Launch) -> Code:
-        callbacks = _callbacks().items()
-        imports = {name: ctypes.cast(f, ctypes.c_void_p).value or 0 for name, f in callbacks}
+        imports = {**_host_functions(), **(_checker(self._compilation)[0] if layout.checks else {})}
         entry = f"{variant.kernel}.run_grid"
         library = host.link(code, [entry], imports)
         variables = self._compilation.description.variables

@@ -1,5 +1,8 @@
 """What can go wrong once a kernel is to run."""
 
+from pathlib import Path
+from typing import NamedTuple
+
 from ..dialects.errors import Position
 
 
@@ -11,16 +14,45 @@ class DeviceError(RuntimeError):
     """There is no such device, or its driver reported a failure."""
 
 
+class Event(NamedTuple):
+    """The other access of a race, or the other of two divergent barriers."""
+
+    action: str
+    position: Position | None
+    block: tuple[int, ...]
+    thread: tuple[int, ...]
+
+    def __str__(self) -> str:
+        place = f" at {self.position}" if self.position else ""
+        return f"{self.action} by block {self.block}, thread {self.thread}{place}"
+
+
 class KernelFault(RuntimeError):
     """A kernel ended badly. What it had written until then stays written.
 
+    An attribute is None where it is unknown or does not apply.
+
     Attributes:
-        kind: `assert`, `trap`, `deadlock`, `stack-overflow` or `timeout`; from a GPU also
-            `out-of-bounds` or `misaligned`.
-        position: The file, line and column of the op, where known.
-        block: The block's id along x, y and z, where known.
-        thread: The thread's id within it, where known.
+        kind: `assert`, `trap`, `deadlock`, `stack-overflow` or `timeout`. A checked run adds
+            `out-of-bounds`, `misaligned`, `race`, `uninitialised` and `divergent-barrier`; a GPU,
+            the first two of those.
+        position: The file, line and column of the op.
+        block: The block's id along x, y and z.
+        thread: The thread's id within it.
+        action: What the op does, such as `read` or `write`.
+        size: How many bytes it accesses.
+        variable: The name of the parameter or variable there.
+        parameter: That parameter's position.
+        offset: Of the access within it, in bytes.
+        other: The earlier access of a race, or the other barrier.
     """
+
+    action: str | None = None
+    size: int | None = None
+    variable: str | None = None
+    parameter: int | None = None
+    offset: int | None = None
+    other: Event | None = None
 
     def __init__(
         self,
@@ -41,3 +73,25 @@ class KernelFault(RuntimeError):
         place = f"{self.position}: " if self.position else ""
         who = f" in block {self.block}, thread {self.thread}" if self.block else ""
         return f"{place}error: {self.kind}{who}: {self.message}"
+
+
+class PassMismatch(AssertionError):
+    """A pass changed what a kernel does. A fault or an error that it brought is the cause.
+
+    Attributes:
+        pass_name: The pass's name.
+        index: Its place in the pipeline, from 0.
+        before: The file with the IR that it was given.
+        after: The file with the IR that it made.
+    """
+
+    def __init__(self, pass_name: str, index: int, difference: str, before: Path, after: Path):
+        super().__init__(pass_name, index, difference, before, after)
+        self.pass_name, self.index, self._difference = pass_name, index, difference
+        self.before, self.after = before, after
+
+    def __str__(self) -> str:
+        return (
+            f"pass {self.index + 1}, {self.pass_name}, {self._difference}\n"
+            f"IR before it: {self.before}\nIR after it:  {self.after}"
+        )

@@ -14,7 +14,7 @@ from time import perf_counter
 from ..dialects.errors import Position
 from ..lowering.abi import SCRATCH_ALIGNMENT, Control, Layout, Slot
 from . import workers
-from .arguments import Launch, encode
+from .arguments import Launch, coordinates, encode
 from .arrays import Array
 from .errors import KernelFault
 from .workers import Crew, Job, Seat
@@ -50,10 +50,40 @@ class Code:
     block_seconds: float = inf
 
 
+class Placement:
+    """Where a launch's arguments and a block's memory lie, and the contexts that say so."""
+
+    __slots__ = ("_common", "_local_start", "local_size")
+
+    def __init__(
+        self, code: Code, launch: Launch, constants: tuple[int, int], crew: Crew, claim: int
+    ):
+        """`constants` are the address and the size of constant memory."""
+        layout, words = code.layout, crew.words
+        shared_end = _GUARD + layout.shared_bytes + launch.shared_bytes
+        self._local_start = shared_end + -shared_end % SCRATCH_ALIGNMENT + _GUARD
+        self.local_size = layout.local_bytes[0] + layout.local_bytes[1] * prod(launch.block)
+        words[_STOP] = words[_FAULT] = words[_NEXT_BLOCK] = 0
+        arguments = _pack(crew, launch, code.offsets) if launch.arguments else 0
+        self._common = (
+            *(crew.control.address, arguments, code.variables, *constants),
+            *(*launch.grid, *launch.block, launch.shared_bytes, claim, self.local_size),
+        )
+
+    def bases(self, seat: Seat) -> tuple[int, int]:
+        """Those of shared and of local memory."""
+        memory = seat.scratch.reserve(self._local_start + self.local_size)
+        return memory + _GUARD, memory + self._local_start
+
+    def seat(self, seat: Seat, claims: int, checker: int = 0) -> int:
+        """Fills a thread's context, and gives its address."""
+        shared, local = self.bases(seat)
+        _CONTEXT.pack_into(seat.context.bytes, 0, *self._common, local, shared, claims, checker)
+        return seat.context.address
+
+
 def run(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
-    """`constants` are the address and the size of constant memory."""
-    _, grid, block, shared_bytes, arguments, timeout = launch
-    layout, blocks, threads = code.layout, prod(grid), prod(block)
+    layout, blocks = code.layout, prod(launch.grid)
     most_ops = layout.most_ops
     is_short = blocks == 1 or blocks * code.block_seconds < _WAKING_SECONDS
     cores = 1 if is_short else min(workers.core_count(), blocks)
@@ -63,56 +93,39 @@ def run(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
         claim = min(
             blocks if is_short else blocks // (_CLAIMS_PER_THREAD * cores) + 1, _LARGEST_CLAIM
         )
-    shared_end = _GUARD + layout.shared_bytes + shared_bytes
-    local_start = shared_end + -shared_end % SCRATCH_ALIGNMENT + _GUARD
-    local_size = layout.local_bytes[0] + layout.local_bytes[1] * threads
     crew = workers.take_crew()
     words, jobs = crew.words, list[Job]()
-    words[_STOP] = words[_FAULT] = words[_NEXT_BLOCK] = 0
-    addresses = (
-        crew.control.address,
-        _pack(crew, launch, code.offsets) if arguments else 0,
-        code.variables,
-    )
-    common = addresses + constants + grid + block + (shared_bytes, claim, local_size)
+    placed = Placement(code, launch, constants, crew, claim)
     start = perf_counter()
-    deadline, in_time = start + (timeout or inf), True
+    deadline, in_time = start + (launch.timeout or inf), True
     try:
         for worker in crew.workers(cores - (most_ops is not None)):
-            context = _seat(worker, common, local_start, local_size, -1)
-            jobs.append(Job(code.run_grid, context, (crew, launch, code)))
+            jobs.append(Job(code.run_grid, placed.seat(worker, -1), (crew, launch, code)))
             worker.jobs.put(jobs[-1])
         if most_ops is not None:
-            claims = _OPS_BETWEEN_CHECKS // (most_ops * threads * claim) + 1
-            context = _seat(crew.caller, common, local_start, local_size, claims)
+            claims = _OPS_BETWEEN_CHECKS // (most_ops * prod(launch.block) * claim) + 1
+            context = placed.seat(crew.caller, claims)
             while not code.run_grid(context) and words[_NEXT_BLOCK] < blocks and in_time:
                 in_time = perf_counter() < deadline
             code.block_seconds = (perf_counter() - start) * cores / blocks
         if jobs and in_time:
-            in_time = _wait(jobs, deadline, are_needed=most_ops is None)
+            in_time = wait(jobs, deadline, are_needed=most_ops is None)
     finally:
         if jobs:
             words[_STOP] = 1
-            _wait(jobs, inf, are_needed=False)
-        fault = _fault(words, layout, launch) if words[_FAULT] else None
+            wait(jobs, inf, are_needed=False)
+        fault = fault_of(words, layout, launch)
         workers.give_back(crew)
-    if fault is not None:
-        raise fault
-    if not in_time:
-        message = f"{launch.signature.name} was stopped after {timeout:g} seconds"
-        raise KernelFault("timeout", message, launch.signature.position)
+    if fault or not in_time:
+        raise fault or timed_out(launch)
 
 
-def _seat(seat: Seat, common: Sequence[int], local_start: int, local_size: int, claims: int) -> int:
-    """Fills a thread's context, and gives its address."""
-    memory = seat.scratch.reserve(local_start + local_size)
-    _CONTEXT.pack_into(
-        seat.context.bytes, 0, *common, memory + local_start, memory + _GUARD, claims
-    )
-    return seat.context.address
+def timed_out(launch: Launch) -> KernelFault:
+    message = f"{launch.signature.name} was stopped after {launch.timeout:g} seconds"
+    return KernelFault("timeout", message, launch.signature.position)
 
 
-def _wait(jobs: Sequence[Job], deadline: float, are_needed: bool) -> bool:
+def wait(jobs: Sequence[Job], deadline: float, are_needed: bool) -> bool:
     """Once one thread has found no block left, the jobs that have not begun are withdrawn."""
     for job in jobs:
         if not are_needed or job is not jobs[0]:
@@ -134,11 +147,12 @@ def _pack(crew: Crew, launch: Launch, offsets: Sequence[int]) -> int:
     return address
 
 
-def _fault(control: Sequence[int], layout: Layout, launch: Launch) -> KernelFault:
+def fault_of(control: Sequence[int], layout: Layout, launch: Launch) -> KernelFault | None:
+    if not control[_FAULT]:
+        return None
     site = layout.faults[control[Control.FAULT] - 1]
     block = tuple(control[Control.FAULT_BLOCK :][:3])
-    linear, (width, height, _) = control[Control.FAULT_THREAD], launch.block
-    thread = (linear % width, linear // width % height, linear // (width * height))
+    thread = coordinates(control[Control.FAULT_THREAD], launch.block)
     message, position = site.message, site.position
     text, file, line = control[Control.FAULT_DETAILS :][:3]
     if text:

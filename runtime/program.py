@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from ..dialects.names import matching_symbols, resolve_kernel_name
 from ..dialects.parameters import find_parameter
@@ -20,7 +20,8 @@ from .variants import Variant
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-    from .compiler import Compilation, Passes
+    from ..transforms.pipeline import Given
+    from .compiler import Compilation
 
 Dimensions = int | Sequence[int]
 
@@ -28,9 +29,9 @@ Dimensions = int | Sequence[int]
 def load(
     source: str | os.PathLike[str] | ModuleOp,
     *,
-    passes: Passes = (),
+    passes: Given = (),
     device: str = "cpu",
-    check: bool = False,
+    check: bool | Literal["strict"] = False,
     vectorise: bool = True,
     include_dirs: Sequence[str | os.PathLike[str]] = (),
     defines: Mapping[str, object] | Sequence[str] = (),
@@ -40,7 +41,8 @@ def load(
     Args:
         passes: A pipeline as `-p` takes it, or a list of such strings and of pass objects.
         device: `"cpu"` or `"cuda"`.
-        check: Checked runs are not implemented, so this must be false.
+        check: Whether each launch looks for races, bad accesses and misplaced barriers. With
+            `"strict"`, two unordered writes of the same value are a race too.
         vectorise: If false, every kernel takes the general path on the CPU.
         include_dirs: Where CUDA's `#include` looks.
         defines: CUDA's macros, as `{"TILE": 16, "FAST": None}` or `["TILE=16", "FAST"]`.
@@ -51,8 +53,10 @@ def load(
     """
     if device not in ("cpu", "cuda"):
         raise DeviceError(f"the device is 'cpu' or 'cuda', not {device!r}")
-    if check:
-        raise DeviceError("checked runs are not supported")
+    if check not in (False, True, "strict"):
+        raise DeviceError(f"check is False, True or 'strict', not {check!r}")
+    if check and device != "cpu":
+        raise DeviceError("a checked run needs device='cpu'")
     from ..frontend.cuda import DEFAULT_ARCH, CudaOptions
     from .compiler import Compilation
 
@@ -62,7 +66,7 @@ def load(
         compilation = Compilation(
             source, passes, CudaOptions.of(include_dirs, defines, DEFAULT_ARCH)
         )
-        return Program(compilation, CpuDevice(compilation, vectorise))
+        return Program(compilation, CpuDevice(compilation, vectorise, check))
     from .cuda import CudaDevice, architecture_of
     from .driver import Driver
 
@@ -183,6 +187,7 @@ class Kernel:
         shared_bytes: int = 0,
         timeout: float | None = None,
         bind: Iterable[int | str] = (),
+        memory: Iterable[object] = (),
     ) -> None:
         """Runs the kernel, and returns when it has ended.
 
@@ -195,6 +200,8 @@ class Kernel:
             timeout: In seconds.
             bind: The positions or names of the numbers to build into the code. Each set of
                 values is compiled once.
+            memory: What a checked run may reach through raw addresses: arrays, or pairs of an
+                address and a size in bytes.
 
         Raises:
             LaunchError: The sizes or arguments do not fit the kernel.
@@ -205,6 +212,8 @@ class Kernel:
         most = program._device.most_shared_bytes  # pyright: ignore[reportPrivateUsage]
         launch = check_launch(self._signature, grid, block, arguments, shared_bytes, timeout, most)
         variant = self._plain
+        if not isinstance(memory, tuple) or memory:
+            launch = launch._replace(memory=memory)
         if not isinstance(bind, tuple) or bind:
             keys = [bind] if isinstance(bind, int | str) else bind
             variant = Variant(self.name, _bound(launch, keys))

@@ -1,16 +1,16 @@
 """A module that is ready for either back end, and what a launch must know about it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
+from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..analysis import CallGraph, verify
+from ..analysis import CallGraph
 from ..dialects import kernel
 from ..dialects.builder import Builder
-from ..dialects.context import make_context
 from ..dialects.kernel.functions import launch_bound
 from ..dialects.kernel.interface import describe_parameters, kind_of
 from ..dialects.kernel.layout import size_of
@@ -21,19 +21,18 @@ from ..transforms.builtins import LowerBuiltins
 from ..transforms.constructors import LowerCtorDtor, listed_functions
 from ..transforms.from_gpu import convert_gpu
 from ..transforms.memrefs import lower_memref_globals
+from ..transforms.pipeline import Pipeline
 from .description import CONSTRUCT, DESTRUCT, Address, Signature, Variable
 
 
 class Unit:
     """All of a program, or one kernel of a large one, after the user's passes."""
 
-    def __init__(self, module: ModuleOp, passes: Sequence[ModulePass]):
-        context = make_context()
-        if all(each.name != "convert-gpu-to-kernel" for each in passes):
-            convert_gpu(module)
-        for each in passes:
-            each.apply(context, module)
-            verify(module)
+    def __init__(self, read: Callable[[], ModuleOp], passes: Sequence[ModulePass]):
+        """Each call of `read` gives a new module."""
+        module, context = read(), Context()
+        Pipeline(passes).run(module, read)
+        convert_gpu(module)
         # These may add variables, which belong to the program and not to one kernel's code.
         lower_memref_globals(module)
         LowerBuiltins().apply(context, module)

@@ -36,7 +36,7 @@ LAST_PASSES = ["kernel-fission,kernel-simplify", "kernel-vectorise", "convert-ke
 seeds = st.integers(0, 2**64).map(random.Random)
 
 
-def check(rng, pipeline, through_ptx=False):
+def check(rng, pipeline, through_ptx=False, is_checked=False):
     program = generate(rng)
     inputs = np.array(
         [rng.choice([0, 1, 5, rng.getrandbits(32)]) for _ in range(BLOCKS * THREADS)], "u4"
@@ -44,10 +44,10 @@ def check(rng, pipeline, through_ptx=False):
     expected = evaluate(program, SEED, inputs.tolist())
     module = transformed(to_text(program), ",".join(pipeline))
     source = to_ptx(module) if through_ptx else module
-    for vectorise in (False, True):
+    for options in ({"vectorise": False}, {"check": is_checked}):
         out = np.zeros_like(inputs)
         arrays = (out, out.size, inputs, inputs.size) if through_ptx else (out, inputs)
-        kernel = load(source, vectorise=vectorise)["random"]
+        kernel = load(source, **options)["random"]
         kernel.launch(BLOCKS, THREADS, *arrays, SEED, timeout=30)
         assert out.tolist() == expected, kernel.path
     return module
@@ -63,6 +63,12 @@ def test_each_pass(rng, name):
 @given(seeds, st.lists(st.sampled_from(PASSES), min_size=2, max_size=5), st.booleans())
 def test_pipelines_and_the_trip_through_ptx(rng, pipeline, through_ptx):
     check(rng, pipeline, through_ptx)
+
+
+@settings(max_examples=EXAMPLES // 3)
+@given(seeds, st.sampled_from(PASSES), st.booleans())
+def test_checks_find_nothing_and_change_nothing(rng, name, through_ptx):
+    check(rng, [name], through_ptx, is_checked=True)
 
 
 @settings(max_examples=EXAMPLES)

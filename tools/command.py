@@ -1,4 +1,4 @@
-"""What the two tools share: CUDA's flags, reporting errors, and writing files safely."""
+"""What the two tools share: some flags, reporting errors, and writing files safely."""
 
 import argparse
 import gc
@@ -6,18 +6,27 @@ import os
 import stat
 import sys
 import tempfile
+import traceback
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 from ..dialects.errors import CompileError, Position
 from ..dialects.names import NoSuchName
-from ..runtime.errors import DeviceError, KernelFault, LaunchError
+from ..runtime.errors import DeviceError, KernelFault, LaunchError, PassMismatch
 
 _RECURSION_LIMIT = 10_000
 """xDSL recurses on the nesting of regions, some seven frames for each."""
 
 
-def add_cuda_arguments(parser: argparse.ArgumentParser) -> None:
+def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--load",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="register the passes and dialects in this file",
+    )
     parser.add_argument(
         "-I",
         "--include-dir",
@@ -55,16 +64,34 @@ def write_file(path: str, data: bytes) -> None:
         raise CompileError(f"cannot write: {error.strerror}", Position(path)) from None
 
 
+def _show_users_frames(cause: BaseException | None) -> None:
+    """Whoever wrote a pass that crashed wants to see where, but not the frames that called it."""
+    if cause is None or isinstance(cause, CompileError):
+        return
+    walked = list(traceback.walk_tb(cause.__traceback__))
+    is_ours = [f.f_globals.get("__name__", "").startswith(("xptx.", "xdsl.")) for f, _ in walked]
+    if not all(is_ours):
+        frames = traceback.StackSummary.extract(iter(walked[is_ours.index(False) :]))
+        print("".join(frames.format()), end="", file=sys.stderr)
+
+
 def run_command(name: str, command: Callable[[], None]) -> int:
     """Gives the exit status. What the user can mend is a message, never a traceback."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     gc.set_threshold(200_000, 50, 1000)  # IR is many small objects that live long.
+
+    def show_warning(message: object, *_: object) -> None:
+        print(f"{name}: warning: {message}", file=sys.stderr)
+
     try:
-        command()
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            command()
         sys.stdout.flush()
     except (CompileError, KernelFault) as error:
+        _show_users_frames(error.__cause__)
         print(error if error.position else f"{name}: {error}", file=sys.stderr)
-    except (LaunchError, DeviceError, NoSuchName) as error:
+    except (LaunchError, DeviceError, NoSuchName, PassMismatch) as error:
         print(f"{name}: error: {error}", file=sys.stderr)
     except RecursionError:
         print(f"{name}: error: the input is nested too deeply", file=sys.stderr)

@@ -4,14 +4,14 @@ import argparse
 import dataclasses
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_spec
 from xdsl.utils.exceptions import (
@@ -23,7 +23,7 @@ from xdsl.utils.exceptions import (
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ..analysis import verify
-from ..dialects.context import make_context
+from ..dialects.context import LOADED_DIALECTS, make_context
 from ..dialects.errors import CompileError
 from ..dialects.location import error_at
 from ..frontend.cuda import DEFAULT_ARCH, CudaOptions
@@ -32,10 +32,11 @@ from ..frontend.reader import read_source
 from ..frontend.source import LANGUAGES, Source
 from ..lowering import nvptx
 from ..lowering.architectures import Architecture
-from ..transforms.from_gpu import ConvertGpuToKernel, convert_gpu
+from ..transforms.pipeline import Pipeline
 from ..transforms.registry import parse_pipeline
-from .command import add_cuda_arguments, run_command, write_file
+from .command import add_shared_arguments, run_command, write_file
 from .frontends import CudaFrontend
+from .plugins import load_files
 from .targets import CubinTarget, IrTarget, PtxTarget
 from .universe import UNIVERSE
 
@@ -64,10 +65,15 @@ class OptMain(xDSLOptMain):
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
-        add_cuda_arguments(arg_parser)
+        add_shared_arguments(arg_parser)
 
     def setup_pipeline(self) -> None:
-        self.pipeline = PassPipeline(tuple(parse_pipeline(self.args.passes, self.available_passes)))
+        self.available_passes.update(load_files(self.args.load))
+        for name, dialect in LOADED_DIALECTS.items():
+            if name not in self.ctx.registered_dialect_names:
+                self.ctx.register_dialect(name, dialect)
+        passes = parse_pipeline(self.args.passes, self.available_passes)
+        self._pipeline = Pipeline(passes, self.ctx, not self.args.disable_verify)
 
     def run(self) -> None:
         target = self._gpu_target()
@@ -133,13 +139,8 @@ class OptMain(xDSLOptMain):
 
     def _process(self, source: Source, target: PtxTarget | None) -> bytes:
         module = self._read(source, target and target.arch)
-        passes = self.pipeline.passes
-        # Only xDSL's own passes may stand before the conversion: ours would find no kernel.
-        is_named = any(isinstance(each, ConvertGpuToKernel) for each in passes)
-        for each in passes:
-            if not is_named or each.name in UNIVERSE.all_passes:
-                convert_gpu(module)
-            self._apply(each, module)
+        for index in range(len(self._pipeline.passes)):
+            self._apply(index, module, partial(self._read, source, target and target.arch))
         if isinstance(target, CubinTarget):
             return target.binary(module)
         try:
@@ -149,20 +150,13 @@ class OptMain(xDSLOptMain):
         except (ValueError, DiagnosticException, NotImplementedError) as error:
             raise error_at(module, f"-t {self.args.target}: {error}") from error
 
-    def _apply(self, each: ModulePass, module: ModuleOp) -> None:
-        start = time.perf_counter()
-        try:
-            each.apply(self.ctx, module)
-        except DiagnosticException as error:
-            raise error_at(module, f"{each.name}: {error}") from error
+    def _apply(self, index: int, module: ModuleOp, read_again: Callable[[], ModuleOp]) -> None:
+        passes, start = self._pipeline.passes, time.perf_counter()
+        self._pipeline.step(index, module, read_again)
         if self.args.time_passes:
-            print(f"Pass {each.name} took {time.perf_counter() - start} seconds")
-        try:
-            self._verify(module)
-        except CompileError as error:
-            raise CompileError(f"after {each.name}: {error.message}", error.position) from None
-        if self.args.print_between_passes and each is not self.pipeline.passes[-1]:
-            print(f"IR after {each.name}:\n{module}\n\n")
+            print(f"Pass {passes[index].name} took {time.perf_counter() - start} seconds")
+        if self.args.print_between_passes and index < len(passes) - 1:
+            print(f"IR after {passes[index].name}:\n{module}\n\n")
 
 
 def _from_spec(option_class: type[_Options], spec: ArgSpec) -> _Options:

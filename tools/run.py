@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,12 @@ import numpy as np
 
 from ..dialects.names import resolve_kernel_name
 from ..runtime import LaunchError, load
-from .command import add_cuda_arguments, run_command, write_file
+from .command import add_shared_arguments, run_command, write_file
+from .crashes import supervised
 from .run_arguments import FORMS, parse_argument
+
+_AFTER_CRASH = "the kernel may have used a bad address, which --check finds and names"
+_AFTER_CHECKED_CRASH = "look at what printf is given, since the checks do not"
 
 
 def _sizes(text: str) -> tuple[int, ...]:
@@ -47,6 +52,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--arg", action="append", default=[], help="the next argument; see below")
     add("-p", "--passes", default="", metavar="PIPELINE", help="passes to run first")
     add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--check", action="store_true", help="look for races, bad accesses and misplaced barriers")
+    add("--strict", action="store_true", help="--check, where writes of one value race too")
+    add("--compare-passes", action="store_true", help="name the first pass that changes a result")
+    add("--rtol", type=float, default=0.0, help="its relative tolerance for floats (default 0)")
+    add("--atol", type=float, default=0.0, help="its absolute tolerance for floats (default 0)")
+    add("--save-ir", metavar="DIR", help="where it saves the IR around that pass")
     add("--no-vectorise", action="store_true", help="take the general path on the CPU")
     add("--explain", action="store_true", help="say which path the CPU took, and why")
     add("--timeout", type=float, metavar="SECONDS", help="stop a kernel that runs longer")
@@ -67,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="POSITION=FILE",
         help="save this array as .npy",
     )
-    add_cuda_arguments(parser)
+    add_shared_arguments(parser)
     return parser
 
 
@@ -90,10 +101,35 @@ def _run(options: argparse.Namespace) -> None:
     is_chosen = options.print or options.save
     before = {} if is_chosen else {position: array.tobytes() for position, array in arrays.items()}
 
+    (_compare if options.compare_passes else _launch)(options, arguments)
+
+    for position in options.print or [p for p, old in before.items() if arrays[p].tobytes() != old]:
+        threshold = sys.maxsize if options.print else 1000
+        shown = np.array2string(
+            arrays[position], 100, threshold=threshold, floatmode="unique", suppress_small=True
+        )
+        print(f"arg {position}:{chr(10) if chr(10) in shown else ' '}{shown}")
+    for position, path in options.save:
+        np.save(data := BytesIO(), arrays[position])
+        write_file(path, data.getvalue())
+
+
+def _passes(options: argparse.Namespace) -> Any:
+    if not options.load:
+        return options.passes
+    from ..lowering.registry import PASSES
+    from ..transforms.registry import parse_pipeline
+    from .plugins import load_files
+
+    return parse_pipeline(options.passes, {**PASSES, **load_files(options.load)})
+
+
+def _launch(options: argparse.Namespace, arguments: Sequence[Any]) -> None:
     with load(
         _source(options.file),
-        passes=options.passes,
+        passes=_passes(options),
         device=options.device,
+        check="strict" if options.strict else options.check,
         vectorise=not options.no_vectorise,
         include_dirs=options.include_dirs,
         defines=options.defines,
@@ -110,15 +146,29 @@ def _run(options: argparse.Namespace) -> None:
         how = f"took {kernel.path}" if kernel.path else "ran on the GPU"
         print(f"{kernel.name} {how}", file=sys.stderr)
 
-    for position in options.print or [p for p, old in before.items() if arrays[p].tobytes() != old]:
-        threshold = sys.maxsize if options.print else 1000
-        shown = np.array2string(
-            arrays[position], 100, threshold=threshold, floatmode="unique", suppress_small=True
-        )
-        print(f"arg {position}:{chr(10) if chr(10) in shown else ' '}{shown}")
-    for position, path in options.save:
-        np.save(data := BytesIO(), arrays[position])
-        write_file(path, data.getvalue())
+
+def _compare(options: argparse.Namespace, arguments: Sequence[Any]) -> None:
+    from ..runtime import compare_passes
+
+    if options.device != "cpu":
+        raise LaunchError("--compare-passes runs on the CPU")
+    compare_passes(
+        _source(options.file),
+        _passes(options),
+        options.grid,
+        options.block,
+        *arguments,
+        kernel=options.kernel,
+        shared_bytes=options.shared_bytes,
+        timeout=options.timeout,
+        rtol=options.rtol,
+        atol=options.atol,
+        check="strict" if options.strict else options.check or None,
+        save_to=options.save_ir,
+        include_dirs=options.include_dirs,
+        defines=options.defines,
+    )
+    print("no pass changes the result", file=sys.stderr)
 
 
 def _source(file: str) -> Any:
@@ -137,7 +187,11 @@ def _attach_values(arguments: Sequence[str]) -> list[str]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(_attach_values(sys.argv[1:] if arguments is None else arguments))
-    return run_command("xptx-run", lambda: _run(options))
+    command = partial(run_command, "xptx-run", partial(_run, options))
+    if arguments is not None:  # The caller's process is not ours to copy.
+        return command()
+    is_checked = options.check or options.strict
+    return supervised(command, _AFTER_CHECKED_CRASH if is_checked else _AFTER_CRASH)
 
 
 if __name__ == "__main__":

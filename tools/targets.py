@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from typing import IO
 
 from xdsl.context import Context
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
-from xdsl.printer import Printer
 from xdsl.syntax_printer import SyntaxPrinter
 from xdsl.targets.mlir import MLIRTarget
 from xdsl.utils.target import Target
 
 from ..analysis import verify
+from ..dialects.printing import IrPrinter
 from ..dialects.symbols import entries, symbol_name
 from ..transforms.from_gpu import convert_gpu
 
@@ -78,23 +76,14 @@ class DotTarget(Target):
         output.write(draw(module))
 
 
-class _Printer(Printer):
-    def print_operation_type(self, op: Operation) -> None:
-        # xDSL would put the location in the middle of an scf.while, where it cannot be parsed.
-        if isinstance(op, scf.WhileOp) and not self.print_generic_format:
-            self.print_function_type(op.operand_types, op.result_types)
-        else:
-            super().print_operation_type(op)
-
-
-class _HighlightingPrinter(_Printer, SyntaxPrinter):
+class _HighlightingPrinter(IrPrinter, SyntaxPrinter):
     pass
 
 
 @dataclass(frozen=True)
 class IrTarget(MLIRTarget):
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        printer = (_HighlightingPrinter if self.syntax_highlight else _Printer)(
+        printer = (_HighlightingPrinter if self.syntax_highlight else IrPrinter)(
             stream=output,
             print_generic_format=self.print_generic_format,
             print_properties_as_attributes=self.print_properties_as_attributes,

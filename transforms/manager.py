@@ -15,6 +15,7 @@ from ..dialects.errors import CompileError
 from ..dialects.kernel import Function
 from ..dialects.location import position_of
 from ..dialects.symbols import functions
+from .from_gpu import convert_gpu
 from .registry import parse_pipeline
 
 _Result = TypeVar("_Result")
@@ -22,7 +23,12 @@ Analysis = Callable[[Function], Any]
 
 
 class PassError(CompileError):
-    """A pass failed on a function. The exception that it raised is the cause."""
+    """A pass failed, or left wrong IR. Any exception that it raised is the cause."""
+
+    advice = ""
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, (super().__str__(), self.advice)))
 
 
 class Analyses:
@@ -81,6 +87,7 @@ class FunctionPassManager:
     """
 
     def __init__(self, module: ModuleOp, *passes: FunctionPass | str):
+        convert_gpu(module)
         self._module = module
         self._groups: list[_Group] = []
         self._analyses: dict[Function, Analyses] = {}

@@ -28,6 +28,7 @@ PASSES = lazy_passes(
     __package__,
     {
         "convert-gpu-to-kernel": ".from_gpu:ConvertGpuToKernel",
+        "kernel-check": ".check:Check",
         "kernel-eliminate-barriers": ".eliminate_barriers:EliminateBarriers",
         "kernel-expand-ptx": ".expand:ExpandPtx",
         "kernel-fission": ".fission:Fission",

@@ -19,6 +19,7 @@ from .attributes import (
     StructType,
     pointer,
 )
+from .checks import CheckAccessOp, CheckOp
 from .functions import (
     AssertOp,
     CallIndirectOp,
@@ -86,6 +87,8 @@ Kernel = Dialect(
         BlockIdOp,
         CallIndirectOp,
         CastOp,
+        CheckAccessOp,
+        CheckOp,
         CompareExchangeOp,
         ElementOp,
         ConstructorOp,
@@ -156,6 +159,8 @@ __all__ = [
     "BlockIdOp",
     "CallIndirectOp",
     "CastOp",
+    "CheckAccessOp",
+    "CheckOp",
     "CompareExchangeOp",
     "ConstructorOp",
     "Convergent",

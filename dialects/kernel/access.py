@@ -44,6 +44,9 @@ from .attributes import Order, OrderAttr, PointerType, Scope, ScopeAttr, Space, 
 from .layout import bit_width, size_of
 from .storage import check_indices
 
+PAUSE = "kernel.pause"
+"""On a fence that is only there to let other threads run on the CPU. It gives no order."""
+
 _DEVICE = ScopeAttr(Scope.DEVICE)
 _RELAXED = OrderAttr(Order.RELAXED)
 _READ_ONLY = (pointer(Space.CONSTANT), pointer(Space.PARAM))
@@ -314,3 +317,9 @@ class FenceOp(IRDLOperation):
     def verify_(self) -> None:
         if self.order.data in (Order.VOLATILE, Order.RELAXED):
             raise VerifyException(f"a fence cannot be {self.order.data}")
+
+
+def pause() -> FenceOp:
+    fence = FenceOp(Order.ACQ_REL, Scope.BLOCK)
+    fence.attributes[PAUSE] = UnitAttr()
+    return fence

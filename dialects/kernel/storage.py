@@ -49,6 +49,8 @@ from .attributes import (
 )
 from .layout import alignment_of, size_of
 
+MOST_LOCAL_BYTES = 512 * 1024
+
 MANAGED = "kernel.managed"
 """On a `kernel.global`: the host and the GPU share it."""
 
@@ -200,7 +202,7 @@ class LocalOp(IRDLOperation):
 
     def verify_(self) -> None:
         check_alignment(self.alignment.value.data)
-        if not 0 <= self.size.value.data <= 512 * 1024:
+        if not 0 <= self.size.value.data <= MOST_LOCAL_BYTES:
             raise VerifyException("a thread has at most 512 KiB of local memory")
 
 

@@ -20,6 +20,7 @@ from ...dialects import isa, kernel, ptx
 from ...dialects.builder import Builder, Term, predicate
 from ...dialects.constants import defining_op, float_value, literal, signed_literal
 from ...dialects.equivalents import equivalent
+from ...dialects.kernel.access import pause
 from ...dialects.kernel.functions import ROUTINE
 from ...dialects.kernel.layout import is_float
 from ...dialects.rewriting import Replacement, apply_patterns, rewrites
@@ -97,7 +98,7 @@ class ExpansionRules(EffectRules, ProductRules, MbarrierRules, StackRules):
         if not isinstance(op.base.type, kernel.PointerType):
             return None
         if op.old.first_use:  # The thread may be spinning on it, so let the others run.
-            b.insert(kernel.FenceOp(kernel.Order.ACQ_REL, kernel.Scope.BLOCK))
+            b.insert(pause())
         name = f"atomic.add.{op.order.data}.{op.base.type.space}.{op.old.type}"
         return self.outlined(b, op, name, lambda x: [atomic_add(x[0], x[1], op.order.data)])
 

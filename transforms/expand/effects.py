@@ -13,7 +13,8 @@ from ...dialects.equivalents import (
     scope_of,
     special_register,
 )
-from ...dialects.kernel import Order, Scope, Shuffle, Space
+from ...dialects.kernel import Order, Shuffle, Space
+from ...dialects.kernel.access import pause
 from ...dialects.rewriting import Replacement, rewrites
 from .asynchronous import CopyRules
 from .formats import FORMATS, flush, format_of, narrow, to_double, widen
@@ -144,7 +145,7 @@ class EffectRules(MatrixAccessRules, CopyRules):
     @rewrites("ptx.nanosleep")
     def _sleep(self, b: Builder, op: ptx.InstructionOp) -> Replacement:
         """A sleep may last no time. A fence lets the block's other threads run."""
-        b.insert(kernel.FenceOp(Order.ACQ_REL, Scope.BLOCK))
+        b.insert(pause())
         return ()
 
     @rewrites(ptx.SpecialRegisterOp)

@@ -43,6 +43,12 @@ LOWERING = (LowerCtorDtor(), Flatten(), LowerMemrefs(), LowerBuiltins())
 """The passes that both ways to the CPU start with."""
 
 
+def lower_to_threads(module: ModuleOp) -> None:
+    """Leaves flat functions of portable ops, which one thread runs."""
+    for step in (*LOWERING, ExpandPtx(), Flatten()):
+        step.apply(Context(), module)
+
+
 def fission(module: ModuleOp) -> None:
     make_calls_direct(CallGraph(module))
     roles = Roles(CallGraph(module))
@@ -63,6 +69,5 @@ class Fission(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if any(entry.per_block is None for entry in entries(op)):
-            for step in (*LOWERING, ExpandPtx(), Flatten()):
-                step.apply(ctx, op)
+            lower_to_threads(op)
             fission(op)

@@ -16,15 +16,20 @@ from xdsl.ir import Block
 from ...dialects import kernel
 from ...dialects.branches import Edge, switch
 from ...dialects.builder import Builder, Term
+from ...dialects.kernel.checks import CHECKED
 from ...dialects.kernel.layout import align_up
 from ...dialects.kernel.sync import BARRIERS_PER_BLOCK
+from ..check.events import tell
 from .crossings import Area
 from .roles import Roles
 from .state import ARRIVE_BIT, STATE, BarrierState, Field, Thread, Wait, Warp
 from .threads import ThreadFunction
+from .waits import WARP_SYNC
 
 RECURSION_BYTES = 64 * 1024
 """The stack that each thread has for recursive calls."""
+_CHECKED_GROWTH = 8
+"""Checks make a frame at most this many times as large."""
 
 _MASKS = {
     Wait.PAUSED: Warp.READY,
@@ -54,9 +59,11 @@ class _Scheduler:
         # No chain of calls without recursion needs more than all frames together.
         self._chain = sum(function.frame_size for function in reached)
         self._recurses = any(f.function.sym_name.data in roles.recursive for f in reached)
-        stack = 2 * self._chain + RECURSION_BYTES if self._recurses else self._chain
+        self._is_checked = CHECKED in entry.attributes
+        self._depth = RECURSION_BYTES * (_CHECKED_GROWTH if self._is_checked else 1)
+        self._stack_size = 2 * self._chain + self._depth if self._recurses else self._chain
         self._stack_offset = align_up(Thread.SIZE, roles.alignment)
-        self._stride = align_up(self._stack_offset + stack, roles.alignment)
+        self._stride = align_up(self._stack_offset + self._stack_size, roles.alignment)
 
         fixed = Area()
         self._common_size = align_up(self._main.common_area.size, 8)
@@ -71,6 +78,7 @@ class _Scheduler:
 
     def build(self) -> None:
         b = self._b
+        self._tell("block_starts")
         if not self._waits:
             thread = b.add(kernel.LocalOp(Thread.SIZE, 8))
             stack = self._threads.offset(self._stack_offset)
@@ -84,6 +92,10 @@ class _Scheduler:
                 self._round(done)
         b.insert(kernel.ReturnOp())
 
+    def _tell(self, event: str, *arguments: Term | int) -> None:
+        if self._is_checked:
+            tell(self._b, event, *arguments)
+
     @contextmanager
     def _each_thread(self) -> Generator[Sequence[Term]]:
         """Gives the ids along x, y and z and the linear one."""
@@ -95,10 +107,12 @@ class _Scheduler:
         for field, number in zip((*Thread.ID, Thread.LINEAR_ID), ids, strict=True):
             field.set(thread, number)
         if self._recurses:
-            Thread.STACK_LIMIT.set(thread, stack.offset(self._chain + RECURSION_BYTES))
+            Thread.STACK_LIMIT.set(thread, stack.offset(self._chain + self._depth))
 
     def _run(self, thread: Term, stack: Term) -> Term:
         b = self._b
+        if self._is_checked:
+            tell(b, "thread_runs", Thread.LINEAR_ID.get(thread), stack, self._stack_size)
         arguments = [thread, stack, self._old, self._new, *self._arguments]
         (wait,) = b.call(self._main.function.sym_name.data, arguments, i32)
         with b.when(wait.eq(Wait.STOPPED)):
@@ -119,7 +133,7 @@ class _Scheduler:
             self._initialise(thread, stack, ids)
             Thread.WARP.set(thread, self._warp(ids[3] >> 5))
             STATE.set(stack, 0)
-        threads = width * height * depth
+        self._thread_count = threads = width * height * depth
         self._warp_count = threads + 31 >> 5
         with b.count(self._warp_count) as index:
             warp = self._warp(index)
@@ -153,6 +167,9 @@ class _Scheduler:
                 anyone_ready.set(anyone_ready.get() | Warp.READY.get(self._warp(index)))
             with b.when(anyone_ready.get().eq(0)):
                 self._report_deadlock(live.trailing_zeros())
+        if self._is_checked and Wait.PAUSED in self._waits:
+            end = self._thread(self._thread_count.like(0), self._thread_count)
+            tell(b, "round_ends", self._warps, end.to_integer() - self._warps.to_integer())
 
     # One warp.
 
@@ -200,6 +217,10 @@ class _Scheduler:
             rest.set(rest.get() & ~group)
             with b.when((key.resize(i32) & live & ~group).eq(0)):
                 released.set(released.get() | group)
+                if self._is_checked:
+                    # Lanes that only ask who is with them have an empty mask.
+                    with b.when(key.resize(i32).ne(0)):
+                        tell(b, "lanes_meet", index, group, live, (key >> 32).eq(WARP_SYNC))
                 ballot = group & ~self._lanes_where(index, group, Thread.OFFER, key.like(0))
                 with b.each_bit(group) as lane:
                     thread = self._thread(index, lane)
@@ -228,13 +249,16 @@ class _Scheduler:
         with b.when(live.ne(0) & Warp.AT_BARRIER.get(warp).eq(live)):
             if not self._has_named_barriers:
                 self._count(index, warp, live, self._barriers)
+                self._tell("warp_arrives", index, live, 0, 0)
                 _add(BarrierState.WAITING, self._barriers, 1 << index)
                 return
             key = Thread.KEY.get(self._thread(index, live.trailing_zeros()))
             with b.when(self._lanes_where(index, live, Thread.KEY, key).eq(live)):
-                barrier = self._barriers.offset(key.field(32, 4) * BarrierState.SIZE)
+                number = key.field(32, 4)
+                barrier = self._barriers.offset(number * BarrierState.SIZE)
                 count, goes_on = key.resize(i32), key.field(ARRIVE_BIT, 1).ne(0)
                 self._count(index, warp, live, barrier)
+                self._tell("warp_arrives", index, live, number, count)
                 Warp.READY.set(warp, goes_on.select(live, 0))
                 _add(BarrierState.WAITING, barrier, goes_on.select(0, 1 << index))
                 BarrierState.IS_COUNTED.set(barrier, count)
@@ -250,6 +274,10 @@ class _Scheduler:
             _add(BarrierState.VOTERS, barrier, live.popcount())
 
     def _release_barrier(self, barrier: Term) -> None:
+        if self._is_checked:
+            number = (barrier.to_integer() - self._barriers.to_integer()).udiv(BarrierState.SIZE)
+            warps, count = BarrierState.WAITING.get(barrier), BarrierState.IS_COUNTED.get(barrier)
+            tell(self._b, "barrier_opens", number, warps, count)
         with self._b.each_bit(BarrierState.WAITING.get(barrier)) as index:
             warp = self._warp(index)
             Warp.READY.set(warp, Warp.LIVE.get(warp))

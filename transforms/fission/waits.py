@@ -21,6 +21,10 @@ _WARP_OPS = (
     kernel.WarpReduceOp,
 )
 
+_ACCESSES = ("kernel.load", "kernel.store", "kernel.atomic", "kernel.compare_exchange")
+WARP_SYNC = _WARP_OPS.index(kernel.WarpSyncOp)
+"""The high half of the key of a thread that waits at one."""
+
 COMBINE: dict[Update, Callable[[Term, Term], Term]] = {
     Update.ADD: Term.__add__,
     Update.MIN: Term.smin,
@@ -46,12 +50,18 @@ def wait_of(op: Operation) -> Wait | None:
             return Wait.CONVERGENCE
         case "kernel.fence":
             return Wait.PAUSED
+        case name if name in _ACCESSES and _is_checked(op):  # It yields before its check.
+            return None
         case "kernel.load" | "kernel.store":
             return Wait.PAUSED if "order" in op.properties else None
         case "kernel.atomic" | "kernel.compare_exchange":  # Nobody spins on a result it ignores.
             return Wait.PAUSED if op.results[0].first_use else None
         case _:
             return Wait.WARP if type(op) in _WARP_OPS else None
+
+
+def _is_checked(access: Operation) -> bool:
+    return isinstance(access.operands[0].owner, kernel.CheckAccessOp)
 
 
 def deposit(op: Operation, thread: Term, site: int) -> None:

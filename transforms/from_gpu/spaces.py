@@ -1,6 +1,5 @@
 """MLIR's memory spaces. In kernel IR a memref's type does not say where it lies."""
 
-
 from xdsl.dialects.builtin import FunctionType, IntegerAttr, MemRefType, ModuleOp, NoneAttr
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException

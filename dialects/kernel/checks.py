@@ -1,0 +1,105 @@
+"""What `kernel-check` adds to a kernel: its reports to the CPU runtime's checker."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, UnitAttr, i64
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    VarConstraint,
+    base,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    opt_result_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.utils.exceptions import VerifyException
+
+from ..traits import SideEffect
+from .attributes import OrderAttr, PointerType, ScopeAttr
+
+CHECKED = "kernel.checked"
+"""On an entry that has been through `kernel-check`."""
+
+EVENTS = {
+    # Of the running thread.
+    "written": (0, False),
+    "fence": (3, False),
+    "barrier": (3, False),
+    "iteration": (0, False),
+    "declare": (2, False),
+    "forget": (2, False),
+    "allocate": (1, True),
+    "free": (1, False),
+    "clock": (0, True),
+    "printing": (1, True),
+    # Of the scheduler.
+    "block_starts": (0, False),
+    "thread_runs": (3, False),
+    "lanes_meet": (4, False),
+    "warp_arrives": (4, False),
+    "barrier_opens": (3, False),
+    "round_ends": (2, False),
+}
+"""The number of operands of each event, and whether it has a result."""
+
+
+@irdl_op_definition
+class CheckAccessOp(IRDLOperation):
+    """Announces an access, and gives the address to use: after a fault, that of spare memory.
+
+    `needs` has a bit for each byte that must have been written before; the last stands for all
+    later ones too. `origin` is the position of the parameter or the name of the variable that the
+    address derives from. The event `written` follows an access that `writes`.
+
+        %q = kernel.check_access %p size(4) align(4) reads needs(15) origin("tile") : !kernel.ptr
+    """
+
+    name = "kernel.check_access"
+    T: ClassVar = VarConstraint("T", base(PointerType))
+    address = operand_def(T)
+    result = result_def(T)
+    size = prop_def(IntegerAttr[I64])
+    alignment = prop_def(IntegerAttr[I64])
+    reads = opt_prop_def(UnitAttr)
+    writes = opt_prop_def(UnitAttr)
+    needs = opt_prop_def(IntegerAttr[I64])
+    order = opt_prop_def(OrderAttr)
+    scope = opt_prop_def(ScopeAttr)
+    origin = opt_prop_def(base(StringAttr) | base(IntegerAttr))
+    traits = traits_def(SideEffect())
+    assembly_format = (
+        "$address `size` `(` $size `)` `align` `(` $alignment `)` (`reads` $reads^)? "
+        "(`writes` $writes^)? (`needs` `(` $needs^ `)`)? (`order` `(` $order^ `)`)? "
+        "(`scope` `(` $scope^ `)`)? (`origin` `(` $origin^ `)`)? attr-dict `:` type($address)"
+    )
+
+
+@irdl_op_definition
+class CheckOp(IRDLOperation):
+    """Tells the checker of an event other than an access. `lowering/checker/` says what each means.
+
+    kernel.check "declare"(%address, %size)
+    """
+
+    name = "kernel.check"
+    event = prop_def(StringAttr)
+    arguments = var_operand_def(i64)
+    result = opt_result_def(i64)
+    traits = traits_def(SideEffect())
+    assembly_format = "$event `(` $arguments `)` attr-dict (`->` type($result)^)?"
+
+    def __init__(self, event: str, arguments: Sequence[SSAValue] = ()):
+        results: list[Attribute] = [i64] if EVENTS[event][1] else []
+        super().__init__(
+            operands=[arguments], result_types=[results], properties={"event": StringAttr(event)}
+        )
+
+    def verify_(self) -> None:
+        if EVENTS.get(self.event.data) != (len(self.arguments), bool(self.results)):
+            raise VerifyException(f"there is no event '{self.event.data}' of this type")

@@ -1,0 +1,112 @@
+"""The memory that a checked launch may use, and what each part of it is called."""
+
+import mmap
+import operator
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from ..dialects.parameters import Parameter
+from .arguments import Launch
+from .arrays import Array, as_array
+from .errors import DeviceError, LaunchError
+
+_UNRESERVED = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+_EXTRA = Parameter(0, 0, "memory", "an array", "pointer", 8)
+
+
+class Area(NamedTuple):
+    """Attributes:
+    space: `global`, `shared`, `constant`, `local` or `param`.
+    title: How a message names it.
+    origins: The positions of parameters and the symbols of variables that stand for it.
+    """
+
+    start: int
+    size: int
+    space: str
+    title: str
+    name: str | None = None
+    origins: tuple[int | str, ...] = ()
+    is_read_only: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+    def distance_to(self, address: int) -> int:
+        return max(self.start - address, address - self.end + 1, 0)
+
+
+@dataclass
+class Span:
+    """Areas that overlap, as two views of one array do. The checker takes them as one."""
+
+    start: int
+    end: int
+    areas: list[Area] = field(default_factory=list[Area])
+
+
+def spans_of(areas: Iterable[Area]) -> list[Span]:
+    spans: list[Span] = []
+    for area in sorted(areas, key=operator.attrgetter("start", "size")):
+        if not spans or area.start >= spans[-1].end:
+            spans.append(Span(area.start, area.end))
+        spans[-1].end = max(spans[-1].end, area.end)
+        spans[-1].areas.append(area)
+    return spans
+
+
+def argument_areas(launch: Launch, buffer: int, offsets: Sequence[int]) -> list[Area]:
+    areas: list[Area] = []
+    for p, given, offset in zip(
+        launch.signature.parameters, launch.arguments, offsets, strict=False
+    ):
+        names = (f"parameter {p.position} ({p.name})", p.name, (p.position,))
+        if isinstance(given, Array):
+            areas.append(Area(given.address, given.nbytes, "global", *names, not given.writable))
+        elif p.kind == "struct":
+            areas.append(Area(buffer + offset, p.size, "param", *names, True))
+    return areas
+
+
+def extra_areas(memory: Iterable[object]) -> list[Area]:
+    """Those of `launch(memory=...)`."""
+    areas: list[Area] = []
+    for index, given in enumerate([memory] if isinstance(memory, np.ndarray) else memory):
+        try:
+            array = as_array(given, _EXTRA)
+            if array is None:
+                start, size = map(operator.index, cast(Any, given))
+            else:
+                start, size = array.address, array.nbytes
+            if not 0 <= start <= start + size < 1 << 63:
+                raise ValueError
+        except (TypeError, ValueError):
+            raise LaunchError(
+                f"memory[{index}] is neither a contiguous array nor an address and a size"
+            ) from None
+        is_read_only = array is not None and not array.writable
+        areas.append(Area(start, size, "global", f"memory[{index}]", is_read_only=is_read_only))
+    return areas
+
+
+class Pages:
+    """Zeroed memory that only costs what is written. NumPy's would come in huge pages."""
+
+    def __init__(self, size: int):
+        private = getattr(mmap, "MAP_PRIVATE", None)
+        options: dict[str, Any] = {} if private is None else {"flags": private | _UNRESERVED}
+        try:
+            pages = mmap.mmap(-1, max(size, 8), **options)
+        except (OSError, OverflowError):
+            raise DeviceError(f"a checked run cannot reserve {size >> 20} MiB") from None
+        if hasattr(mmap, "MADV_NOHUGEPAGE"):
+            with suppress(OSError):
+                pages.madvise(mmap.MADV_NOHUGEPAGE)
+        self.bytes = np.frombuffer(pages, np.uint8)
+        self.address: int = self.bytes.ctypes.data

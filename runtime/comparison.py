@@ -1,0 +1,226 @@
+"""`compare_passes`: finds the first pass of a pipeline that changes what a kernel does."""
+
+import ctypes
+import os
+import re
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Literal, NamedTuple, cast
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.errors import CompileError
+from ..dialects.names import NoSuchName, resolve_kernel_name
+from ..dialects.parameters import Parameter
+from ..dialects.printing import text_with_locations
+from ..dialects.symbols import entries
+from ..frontend.cuda import DEFAULT_ARCH, CudaOptions
+from ..lowering import to_ptx
+from ..lowering.registry import PASSES
+from ..transforms.from_gpu import convert_gpu
+from ..transforms.pipeline import Given, Pipeline, name_of, passes_of
+from .arrays import as_array
+from .compiler import read_with_kernel
+from .errors import KernelFault, LaunchError, PassMismatch
+from .program import Dimensions, load
+
+_Array = np.ndarray[Any, Any]
+_HARMLESS = ("race", "uninitialised")
+"""A kernel with one of these faults can still run unchecked."""
+_SLOWDOWN, _LEAST_SECONDS = 100, 10.0
+"""Without a timeout, a later run may take this many times the first, and at least so long."""
+_ANY = Parameter(0, 0, "argument", "an array", "pointer", 8)
+
+
+class _Outcome(NamedTuple):
+    """The arrays and variables by their titles, and the printed lines in any order."""
+
+    arrays: dict[str, _Array]
+    lines: list[str]
+
+
+@dataclass
+class _Trial:
+    """One launch, to be repeated from the same inputs."""
+
+    kernel: str | None
+    sizes: tuple[Dimensions, Dimensions]
+    arguments: Sequence[object]
+    options: dict[str, Any]
+    check: bool | Literal["strict"]
+
+    def __post_init__(self):
+        titled = [(f"argument {n}", given) for n, given in enumerate(self.arguments)]
+        titled += [(f"memory[{n}]", given) for n, given in enumerate(self.options["memory"])]
+        views = {title: view for title, given in titled if (view := _view(given)) is not None}
+        self._inputs = {title: (view, view.copy()) for title, view in views.items()}
+
+    def run(self, module: ModuleOp) -> _Outcome:
+        for view, first in self._inputs.values():
+            view[...] = first
+        is_lowered = any(op.name == "llvm.func" for op in module.ops) and not entries(module)
+        check = all(entry.per_block is None for entry in entries(module)) and self.check
+        with (
+            redirect_stdout(printed := StringIO()),
+            load(to_ptx(module) if is_lowered else module, check=check) as program,
+        ):
+            kernel = program[self.kernel or resolve_kernel_name(None, list(program))]
+            self.kernel = kernel.name
+            kernel.launch(*self.sizes, *self.arguments, **self.options)
+            arrays = {title: view.copy() for title, (view, _) in self._inputs.items()}
+            variables = program._compilation.description.variables  # pyright: ignore[reportPrivateUsage]
+            for name in (name for name, variable in variables.items() if not variable.addresses):
+                arrays[f"the variable '{name}'"] = program.globals[name].copy()
+        return _Outcome(arrays, sorted(printed.getvalue().splitlines()))
+
+
+def compare_passes(
+    source: str | os.PathLike[str] | ModuleOp,
+    passes: Given,
+    grid: Dimensions,
+    block: Dimensions,
+    *arguments: object,
+    kernel: str | None = None,
+    shared_bytes: int = 0,
+    memory: Iterable[object] = (),
+    timeout: float | None = None,
+    rtol: float = 0.0,
+    atol: float = 0.0,
+    check: bool | Literal["strict"] | None = None,
+    save_to: str | os.PathLike[str] | None = None,
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
+    defines: Mapping[str, object] | Sequence[str] = (),
+) -> None:
+    """Runs a kernel on the CPU before a pipeline and after each pass, from the same inputs.
+
+    The arrays are left as the last run left them. Arguments that are not described here are those
+    of `load` and `launch`.
+
+    Args:
+        kernel: Its name, unless there is only one.
+        rtol: A float may differ by this much of the first run's value, plus `atol`.
+        check: By default the runs are checked, unless the kernel has a race or an uninitialised
+            read of its own; that gives a warning.
+        save_to: The folder for the IR around a wrong pass. By default it is a new temporary one.
+
+    Raises:
+        PassMismatch: A pass changes a result, brings a fault, or fails.
+        KernelFault: The kernel faults before any pass.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller.
+    pipeline = Pipeline(passes_of(passes, PASSES))
+    if not pipeline.passes:
+        raise LaunchError("there is no pass to compare")
+    if not (rtol >= 0 and atol >= 0):
+        raise LaunchError(f"a tolerance is 0 or more, not rtol={rtol} and atol={atol}")
+    options = CudaOptions.of(include_dirs, defines, DEFAULT_ARCH)
+    module, kernel = read_with_kernel(source, options, kernel)
+    convert_gpu(module)
+    memory = [memory] if isinstance(memory, np.ndarray) else list(memory)
+    launch = {"shared_bytes": shared_bytes, "timeout": timeout, "memory": memory}
+    trial = _Trial(kernel, (grid, block), arguments, launch, check is None or check)
+    start = perf_counter()
+    expected = _first_run(trial, module, may_drop_checks=check is None)
+    launch["timeout"] = timeout or max(_LEAST_SECONDS, _SLOWDOWN * (perf_counter() - start))
+    for index, each in enumerate(pipeline.passes):
+        before, cause = module.clone(), None
+        try:
+            pipeline.step(index, module)
+            difference = _difference(expected, trial.run(module), rtol, atol)
+        except KernelFault as fault:
+            difference, cause = f"brings a fault: {fault}", fault
+        except (CompileError, LaunchError, NoSuchName) as error:
+            difference, cause = f"fails, or gives a kernel that cannot run: {error}", error
+        if difference is not None:
+            files = _save(save_to, f"{index + 1}-{name_of(each)}", before, module)
+            raise PassMismatch(name_of(each), index, difference, *files) from cause
+
+
+def _first_run(trial: _Trial, module: ModuleOp, may_drop_checks: bool) -> _Outcome:
+    try:
+        return trial.run(module)
+    except KernelFault as fault:
+        if not may_drop_checks or fault.kind not in _HARMLESS:
+            raise
+        found = str(fault).replace("error: ", "", 1)
+        warnings.warn(f"comparing without checks, since before any pass: {found}", stacklevel=3)
+    trial.check = False
+    return trial.run(module)
+
+
+def _view(given: Any) -> _Array | None:
+    """The memory of an argument that a kernel may write to, if it is such."""
+    if isinstance(given, tuple | list):
+        with suppress(TypeError, ValueError):  # The launch says what is wrong.
+            address, size = map(int, cast(Sequence[int], given))
+            return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    try:
+        array = as_array(given, _ANY)
+    except ValueError:
+        return None
+    if array is None or array.on_device or not array.writable:
+        return None
+    if isinstance(array.owner, np.ndarray):
+        return cast(_Array, array.owner)
+    raw = (ctypes.c_char * array.nbytes).from_address(array.address)
+    return np.frombuffer(raw, f"{array.kind}{array.itemsize}").reshape(array.shape)
+
+
+def _difference(expected: _Outcome, found: _Outcome, rtol: float, atol: float) -> str | None:
+    for title, wanted in expected.arrays.items():
+        got = found.arrays.get(title)
+        if got is None or not wanted.size:  # A pass may remove a variable that nothing needs.
+            continue
+        if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+            got, wanted = (np.frombuffer(each.tobytes(), np.uint8) for each in (got, wanted))
+            if got.size != wanted.size:
+                return f"changes the size of {title}"
+        if (wrong := ~_agrees(got, wanted, rtol, atol)).any():
+            first = tuple(np.argwhere(np.atleast_1d(wrong))[0].tolist())
+            return (
+                f"changes {title}: {np.count_nonzero(wrong)} of {wrong.size} values differ; "
+                f"{list(first)} is {np.atleast_1d(got)[first]}, not {np.atleast_1d(wanted)[first]}"
+            )
+    return None if found.lines == expected.lines else "changes what the kernel prints"
+
+
+def _agrees(got: _Array, wanted: _Array, rtol: float, atol: float) -> _Array:
+    if got.dtype.names:
+        fields = (_agrees(got[name], wanted[name], rtol, atol) for name in got.dtype.names)
+        return np.all([each.reshape(*got.shape, -1).all(-1) for each in fields], axis=0)
+    if got.dtype.kind not in "fc":
+        return np.asarray(got == wanted)
+    wide = np.result_type(got.dtype, np.float64)
+    return np.asarray(np.isclose(got.astype(wide), wanted.astype(wide), rtol, atol, equal_nan=True))
+
+
+def _save(
+    folder: str | os.PathLike[str] | None, name: str, before: ModuleOp, after: ModuleOp
+) -> tuple[Path, Path]:
+    path = Path(tempfile.mkdtemp(prefix="xptx-compare-") if folder is None else folder)
+    stem = re.sub(r"[^\w-]", "_", name)
+    files = path / f"{stem}.before.mlir", path / f"{stem}.after.mlir"
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        for file, module in zip(files, (before, after), strict=True):
+            file.write_text(_text(module), "utf-8")
+    except OSError as error:
+        if folder is None:
+            raise
+        warnings.warn(f"cannot write to {folder}: {error.strerror}", stacklevel=3)
+        return _save(None, name, before, after)
+    return files
+
+
+def _text(module: ModuleOp) -> str:
+    try:
+        return text_with_locations(module)
+    except Exception:  # The ops' own syntax takes for granted what a pass has broken.
+        return text_with_locations(module, is_generic=True)
