@@ -6,8 +6,8 @@ from xdsl.ir import Attribute
 from ..dialects import isa, opaque, ptx
 from ..dialects.builder import Term, integer
 from ..dialects.constants import float_bits
-from .ptx_operands import Operands, split_selector
-from .ptx_syntax import Float, Group, Integer, Name, Operand, Variable
+from .ptx_operands import Operands
+from .ptx_syntax import Float, Group, Integer, Name, Operand, Variable, split_selector
 
 _CLOSERS = {"{": "}", "(": ")", "[": "]"}
 
@@ -66,7 +66,8 @@ def import_asm(o: Operands) -> None:
                 inputs.append(_input(o, operand._replace(offset=0, negated=False), is_address))
                 offset = f"+{operand.offset}" if operand.offset else ""
                 spelled = narrowed(operand, f"${len(targets) + len(inputs) - 1}", False)
-                return f"{'!' * operand.negated}{spelled}{offset}"
+                sign = "-" if opcode.startswith("vmad") else "!"
+                return f"{sign * operand.negated}{spelled}{offset}"
 
     spelled = [spell(operand, has_results and n == 0) for n, operand in enumerate(operands)]
     text = f"{opcode.replace('$', '$$')} {', '.join(spelled)}".rstrip() + ";"

@@ -1,8 +1,5 @@
 """Reads and writes the operands of the PTX instruction in hand."""
 
-import re
-from collections.abc import Iterator
-
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ..dialects import isa, kernel, ptx
@@ -15,19 +12,6 @@ from .ptx_names import FileScope
 from .ptx_registers import Registers, Usage, reinterpret
 from .ptx_syntax import Float, Function, Group, Instruction, Integer, Name, Operand, Variable
 from .ptx_variables import number_bits
-
-
-def split_selector(name: Name) -> tuple[Name, str]:
-    """Parts `r.b0` or `r.h10`, in a video instruction, into the register and the rest."""
-    found = re.fullmatch(r"(.+)(\.[bh]\d+)", name.text)
-    return (name._replace(text=found[1]), found[2]) if found else (name, "")
-
-
-def _video_targets(function: Function) -> Iterator[object]:
-    for each in function.body or ():
-        if isinstance(each, Instruction) and each.opcode[0] == "v" and each.operands:
-            if isinstance(target := each.operands[0], Name):
-                yield each.scope.find(split_selector(target)[0].text)
 
 
 class PoolingBuilder(Builder):
@@ -73,9 +57,6 @@ class Operands:
         self.memory: dict[Variable, SSAValue] = {}
         self.guard: Term | None = None
         self._pointers: dict[tuple[Block, SSAValue | str, Space], Term] = {}
-        for target in _video_targets(function):  # A selector hides the assignment from `Usage`.
-            if isinstance(target, Variable):
-                usage.constants.pop(target, None)
 
     def error(self, message: str, operand: Operand | None = None) -> CompileError:
         at = operand.at if isinstance(operand, Name) else self.instruction.at

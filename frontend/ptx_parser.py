@@ -333,7 +333,8 @@ class Parser(Tokens):
             return declaration if isinstance(declaration, Label) else None
         while self.token[:1] == "." and self.token[1:2].isalpha():
             word += self.take()
-        operand = self._call_operand if word.partition(".")[0] == "call" else self._operand
+        special = {"call": self._call_operand, "vmad": self._signed_operand}
+        operand = special.get(word.partition(".")[0], self._operand)
         operands = [] if self.token == ";" else self._separated(operand)
         self.expect(";")
         return Instruction(word, at, operands, guard, scope, line)
@@ -370,6 +371,11 @@ class Parser(Tokens):
     def _call_operand(self) -> Operand:
         """Here a parenthesis opens a list, not a constant expression."""
         return self._group() if self.token == "(" else self._operand()
+
+    def _signed_operand(self) -> Operand:
+        if re.compile(r"-\s*[%$_A-Za-z]").match(self.source.text, self.at) and self.accept("-"):
+            return self._name()._replace(negated=True)
+        return self._operand()
 
     def _group(self) -> Group:
         opener = self.take()

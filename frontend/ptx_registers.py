@@ -12,7 +12,16 @@ from ..dialects import isa, ptx
 from ..dialects.branches import Edge, edges, set_edges, terminator
 from ..dialects.builder import Builder, Term
 from ..dialects.constants import literal
-from .ptx_syntax import Function, Group, Instruction, Name, Number, Operand, Variable
+from .ptx_syntax import (
+    Function,
+    Group,
+    Instruction,
+    Name,
+    Number,
+    Operand,
+    Variable,
+    split_selector,
+)
 
 _COPIES = ("mov.b32", "mov.b64", "selp.b32", "selp.b64", "ld.param.b32", "ld.param.b64")
 
@@ -22,7 +31,8 @@ def _variables(operand: Operand, instruction: Instruction) -> Iterator[Variable]
         for item in operand.items:
             yield from _variables(item, instruction)
     elif isinstance(operand, Name):
-        if isinstance(found := instruction.scope.find(operand.text), Variable):
+        name = split_selector(operand)[0] if instruction.opcode[0] == "v" else operand
+        if isinstance(found := instruction.scope.find(name.text), Variable):
             yield found
 
 

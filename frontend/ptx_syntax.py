@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
@@ -199,3 +200,9 @@ class Module:
     aliases: dict[str, Name] = field(default_factory=dict[str, Name])
     textures: dict[str, str] = field(default_factory=dict[str, str])
     never_unrolls: bool = False
+
+
+def split_selector(name: Name) -> tuple[Name, str]:
+    """Parts `r.b0` or `r.h10`, in a video instruction, into the register and the rest."""
+    found = re.fullmatch(r"(.+)(\.[bh]\d+)", name.text)
+    return (name._replace(text=found[1]), found[2]) if found else (name, "")

@@ -67,7 +67,9 @@ def test_the_manual_names_every_op_and_pass():
         assert [name for name in names if not re.search(rf"{re.escape(name)}\b", text)] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/pass-manager.md", "docs/vectorising.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/checks.md", "docs/pass-manager.md", "docs/vectorising.md"]
+)
 def test_the_python_in_the_manual_runs(page):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     assert "assert" in code

@@ -127,7 +127,7 @@ def test_the_cpu_refuses_one_kernel_and_runs_another():
     program, out = load(LINKED), np.zeros(1, "i4")
     with pytest.raises(CompileError, match=r"<source>:\d+:1: .*tex\.1d"):
         program["textured"].launch(1, 1, out)
-    with pytest.raises(CompileError, match="elsewhere|imported"):
+    with pytest.raises(CompileError, match=r"elsewhere|imported"):
         program["linked"].launch(1, 1, out)
     program["k"].launch(1, 1, out)
     assert out[0] == 10
@@ -191,3 +191,10 @@ def test_host_code_alone_says_what_it_is(tmp_path, name):
     )
     with pytest.raises(CompileError, match="no __global__ function, and host code never runs"):
         load(tmp_path / name)
+
+
+def test_a_video_instruction_keeps_its_signs_and_selectors():
+    body = (
+        "ld.global.u32 %r1, [%d]; vmad.s32.s32.s32 %r0, -%r1.h1, %r1, %r1; st.global.u32 [%d], %r0;"
+    )
+    assert re.search(r"vmad.s32.s32.s32 %r\d+, -%r\d+.h1,", to_ptx(read(PTX_HEADER + entry(body))))
