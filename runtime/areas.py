@@ -74,10 +74,15 @@ def argument_areas(launch: Launch, buffer: int, offsets: Sequence[int]) -> list[
     return areas
 
 
+def listed(memory: Iterable[object]) -> list[object]:
+    """One array may stand for a list of it."""
+    return [memory] if hasattr(memory, "shape") else list(memory)
+
+
 def extra_areas(memory: Iterable[object]) -> list[Area]:
     """Those of `launch(memory=...)`."""
     areas: list[Area] = []
-    for index, given in enumerate([memory] if isinstance(memory, np.ndarray) else memory):
+    for index, given in enumerate(listed(memory)):
         try:
             array = as_array(given, _EXTRA)
             if array is None:

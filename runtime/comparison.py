@@ -26,6 +26,7 @@ from ..lowering import to_ptx
 from ..lowering.registry import PASSES
 from ..transforms.from_gpu import convert_gpu
 from ..transforms.pipeline import Given, Pipeline, name_of, passes_of
+from .areas import listed
 from .arrays import as_array
 from .compiler import read_with_kernel
 from .errors import KernelFault, LaunchError, PassMismatch
@@ -123,8 +124,7 @@ def compare_passes(
     options = CudaOptions.of(include_dirs, defines, DEFAULT_ARCH)
     module, kernel = read_with_kernel(source, options, kernel)
     convert_gpu(module)
-    memory = [memory] if isinstance(memory, np.ndarray) else list(memory)
-    launch = {"shared_bytes": shared_bytes, "timeout": timeout, "memory": memory}
+    launch = {"shared_bytes": shared_bytes, "timeout": timeout, "memory": listed(memory)}
     trial = _Trial(kernel, (grid, block), arguments, launch, check is None or check)
     start = perf_counter()
     expected = _first_run(trial, module, may_drop_checks=check is None)
@@ -160,7 +160,7 @@ def _view(given: Any) -> _Array | None:
     if isinstance(given, tuple | list):
         with suppress(TypeError, ValueError):  # The launch says what is wrong.
             address, size = map(int, cast(Sequence[int], given))
-            return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+            return _bytes_at(address, size)
     try:
         array = as_array(given, _ANY)
     except ValueError:
@@ -169,8 +169,12 @@ def _view(given: Any) -> _Array | None:
         return None
     if isinstance(array.owner, np.ndarray):
         return cast(_Array, array.owner)
-    raw = (ctypes.c_char * array.nbytes).from_address(array.address)
-    return np.frombuffer(raw, f"{array.kind}{array.itemsize}").reshape(array.shape)
+    raw = _bytes_at(array.address, array.nbytes)
+    return raw.view(f"{array.kind}{array.itemsize}").reshape(array.shape)
+
+
+def _bytes_at(address: int, size: int) -> _Array:
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
 def _difference(expected: _Outcome, found: _Outcome, rtol: float, atol: float) -> str | None:

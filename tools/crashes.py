@@ -19,7 +19,7 @@ def supervised(command: Callable[[], int], advice: str) -> int:
     child = os.fork()
     # A terminal interrupts both processes and `kill` only the first, so the first passes it on.
     if child:
-        signal.signal(signal.SIGINT, lambda *_: os.kill(child, signal.SIGUSR1))
+        signal.signal(signal.SIGINT, lambda _number, _frame: os.kill(child, signal.SIGUSR1))
     else:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGUSR1, signal.default_int_handler)

@@ -3,7 +3,7 @@
 import inspect
 import shlex
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,10 +27,11 @@ Given = str | ModulePass | Sequence[str | ModulePass]
 
 def passes_of(given: Given, known: Passes = PASSES) -> list[ModulePass]:
     passes: list[ModulePass] = []
-    for each in [given] if isinstance(given, str | ModulePass | type) else given:
+    items: Iterable[object] = [given] if isinstance(given, str | ModulePass | type) else given
+    for each in items:
         if isinstance(each, str):
             passes += parse_pipeline(each, known)
-        elif isinstance(each, ModulePass):  # pyright: ignore[reportUnnecessaryIsInstance]
+        elif isinstance(each, ModulePass):
             passes.append(each)
         else:
             hint = f"; pass {each.__name__}(), not its class" if isinstance(each, type) else ""
