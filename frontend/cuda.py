@@ -10,16 +10,15 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..dialects.errors import CompileError, Position
+from .cuda_options import CudaOptions, folder_of
 from .source import Source
 
-DEFAULT_ARCH = "sm_80"
 _INSTALL = "install xptx with its 'cuda' extra"
 _HEADERS = Path(__file__).with_name("include")
 _DIAGNOSTIC = re.compile(
@@ -28,32 +27,6 @@ _DIAGNOSTIC = re.compile(
     r"(?P<more>(?:\n {8,}[^\s^].*)*)(?:\n  .*\n  (?P<indent>[ \t]*)\^)?",
     re.MULTILINE,
 )
-
-
-@dataclass(frozen=True)
-class CudaOptions:
-    include_dirs: tuple[str, ...] = ()
-    defines: tuple[str, ...] = ()
-    arch: str = DEFAULT_ARCH
-
-    @staticmethod
-    def of(
-        include_dirs: Sequence[str | os.PathLike[str]],
-        defines: Mapping[str, object] | Sequence[str],
-        arch: str,
-    ) -> "CudaOptions":
-        if isinstance(include_dirs, str | os.PathLike):
-            include_dirs = [include_dirs]
-        if isinstance(defines, str):
-            defines = [defines]
-        elif isinstance(defines, Mapping):
-            defines = [
-                name if value is None else f"{name}={int(value) if type(value) is bool else value}"
-                for name, value in defines.items()
-            ]
-        return CudaOptions(
-            tuple(str(Path(folder).absolute()) for folder in include_dirs), tuple(defines), arch
-        )
 
 
 class Compiled(NamedTuple):
@@ -112,7 +85,7 @@ def _with_nvrtc(source: Source, options: CudaOptions, instances: Sequence[str]) 
         call(f"nvrtcGet{what}", program, buffer)
         return buffer
 
-    here = source.path.absolute().parent if source.path else Path.cwd()
+    here = folder_of(source)
     folders = [here, *options.include_dirs, find_headers("cudart"), find_headers("cccl"), _HEADERS]
     flags = [f"-arch={options.arch.replace('sm_', 'compute_')}", "-std=c++17", "-lineinfo"]
     flags += ["--device-int128", *(f"-D{define}" for define in options.defines)]
@@ -134,7 +107,7 @@ def _with_nvrtc(source: Source, options: CudaOptions, instances: Sequence[str]) 
 def _with_nvcc(
     nvcc: str, source: Source, options: CudaOptions, instances: Sequence[str]
 ) -> Compiled:
-    here = source.path.absolute().parent if source.path else Path.cwd()
+    here = folder_of(source)
     name = source.name.replace("\\", "\\\\").replace('"', '\\"')
     text = f'#line 1 "{name}"\n{source.text}\n' + "".join(
         f'extern "C" {{ __device__ void* xptx_instance_{index} = (void*)&{instance}; }}\n'

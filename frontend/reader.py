@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..analysis import verify
 from ..dialects.context import make_context
-from ..dialects.errors import CompileError, Position
-from .cuda import DEFAULT_ARCH, CudaOptions, compile_cuda
+from .cuda import compile_cuda
+from .cuda_options import DEFAULT_ARCH, CudaOptions
 from .mlir import parse_mlir
 from .ptx_module import import_ptx
 from .source import Source
@@ -35,18 +35,13 @@ def read(
     return read_source(Source.of(source), CudaOptions.of(include_dirs, defines, arch))
 
 
-def check_not_empty(source: Source) -> None:
-    if not source.text or source.text.isspace():
-        raise CompileError("the file is empty", Position(source.name, 1, 1))
-
-
 def read_source(
     source: Source,
     options: CudaOptions,
     language: str | None = None,
     context: Context | None = None,
 ) -> ModuleOp:
-    check_not_empty(source)
+    source.check_not_empty()
     match language or source.language:
         case "cu":
             return import_ptx(compile_cuda(source, options).ptx)

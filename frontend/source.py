@@ -59,6 +59,10 @@ class Source:
         except OSError as error:
             raise CompileError(f"cannot read: {error.strerror}", Position(str(given))) from None
 
+    def check_not_empty(self) -> None:
+        if not self.text or self.text.isspace():
+            raise CompileError("the file is empty", Position(self.name, 1, 1))
+
     @cached_property
     def language(self) -> str:
         """By the name's ending, or else by the text."""

@@ -49,6 +49,12 @@ def _features() -> str:
         return ""
 
 
+@cache
+def identity() -> tuple[str, ...]:
+    """All that makes code for this machine differ from code for another."""
+    return _llvm().get_process_triple(), _llvm().get_host_cpu_name(), _features()
+
+
 def register_bits() -> int:
     """The width of the host's vector registers. SSE and NEON have 128 bits."""
     features = _features().split(",")

@@ -21,7 +21,7 @@ from ..dialects.names import NoSuchName, resolve_kernel_name
 from ..dialects.parameters import Parameter
 from ..dialects.printing import text_with_locations
 from ..dialects.symbols import entries
-from ..frontend.cuda import DEFAULT_ARCH, CudaOptions
+from ..frontend.cuda_options import DEFAULT_ARCH, CudaOptions
 from ..lowering import to_ptx
 from ..lowering.registry import PASSES
 from ..transforms.from_gpu import convert_gpu

@@ -1,7 +1,6 @@
-"""The runtime's one door to the compiler. Only this and `units.py` import xDSL."""
+"""Builds each kernel's code when it is asked for and the cache lacks it."""
 
 import os
-import re
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -10,12 +9,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from ..analysis import verify
-from ..dialects.errors import CompileError, Position
-from ..dialects.location import position_of
+from ..dialects.context import LOADED_DIALECTS
 from ..dialects.symbols import entries
-from ..frontend.cuda import CudaOptions, compile_cuda
+from ..frontend.cuda import compile_cuda
+from ..frontend.cuda_options import CudaOptions
 from ..frontend.ptx_module import PtxFile
-from ..frontend.reader import check_not_empty, read_source
+from ..frontend.reader import read_source
 from ..frontend.source import Source
 from ..lowering.abi import Layout
 from ..lowering.registry import PASSES
@@ -37,66 +36,26 @@ _BY_FUNCTION = {
 """The passes that do the same to a kernel whether or not the others are there."""
 
 
-class Compilation:
-    """A module after the user's passes, from which each kernel's code is built when asked for.
+class Compiler:
+    """PTX or IR after the user's passes.
 
     Attributes:
-        instances: The symbol of each template instance that has been asked for.
+        is_repeatable: Whether the same input always gives the same, and does nothing else.
     """
 
-    def __init__(
-        self,
-        given: str | os.PathLike[str] | ModuleOp | Source,
-        passes: Given,
-        options: CudaOptions,
-    ):
-        self._options = options
+    def __init__(self, given: Source | ModuleOp, passes: Given):
         self._passes = passes_of(passes, PASSES)
-        self.instances: dict[str, str] = {}
+        self.is_repeatable = not LOADED_DIALECTS and all(
+            is_built_in(each) and not getattr(each, "explain", False) for each in self._passes
+        )
         self._lock = threading.RLock()
-        self._source = None
         if isinstance(given, ModuleOp):
             verify(given)
             self._start(given.clone)
+        elif given.language == "ptx":
+            self._open(given)
         else:
-            self._source = source = given if isinstance(given, Source) else Source.of(given)
-            check_not_empty(source)
-            if source.language == "mlir":
-                self._start(partial(read_source, source, options))
-            else:
-                self._open(
-                    source if source.language == "ptx" else compile_cuda(source, options).ptx
-                )
-        if not self.description.kernels and not self.has_templates:
-            raise self._no_kernel()
-
-    def _no_kernel(self) -> CompileError:
-        source = self._source
-        reasons = {
-            "cu": "it has no __global__ function, and host code never runs",
-            "ptx": "it has no .entry",
-        }
-        reason = reasons.get(source.language if source else "", "it has no kernel.func")
-        place = Position(source.name, 1, 1) if source else position_of(self._first.module)
-        return CompileError(f"there is no kernel here: {reason}", place)
-
-    @property
-    def has_templates(self) -> bool:
-        """Whether the source, or a header of the user's, may hold a kernel template."""
-        source = self._source
-        if source is None or source.language != "cu":
-            return False
-        is_here = re.search(r"template\s*<[^;{]*__global__", source.text) is not None
-        return is_here or re.search(r'#\s*include\s*"|\.cuh>', source.text) is not None
-
-    def instantiate(self, name: str) -> None:
-        """Compiles the CUDA source again, with one more instance of a kernel template."""
-        assert self._source is not None
-        names = [*self.instances, name]
-        compiled = compile_cuda(self._source, self._options, names)
-        with self._lock:
-            self._open(compiled.ptx)
-            self.instances = dict(zip(names, compiled.instances, strict=True))
+            self._start(partial(read_source, given, CudaOptions()))
 
     def _open(self, ptx: Source) -> None:
         file = PtxFile(ptx)
@@ -143,11 +102,6 @@ class Compilation:
         if is_checked:
             Check().apply(Context(), module)
         return compile_for_cpu(module)
-
-    def checker(self) -> tuple[bytes, tuple[str, ...]]:
-        from ..lowering.checker.library import compile_checker
-
-        return compile_checker()
 
     def for_cpu_vectors(self, variant: Variant, geometry: Geometry) -> tuple[bytes, Layout] | str:
         """Code for the vector path, or else the reason why there is none."""

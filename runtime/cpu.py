@@ -32,7 +32,7 @@ from .variants import Geometry, Variant
 
 if TYPE_CHECKING:
     from .checker import Heap
-    from .compiler import Compilation
+    from .compilation import Compilation
 
 _CONSTANT_BYTES = 1 << 24
 _USUAL_THREADS = 1 << 31

@@ -19,7 +19,7 @@ from .errors import DeviceError, KernelFault, LaunchError
 from .variants import Variant
 
 if TYPE_CHECKING:
-    from .compiler import Compilation
+    from .compilation import Compilation
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _ALIGNMENT = 256

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from ..dialects.names import matching_symbols, resolve_kernel_name
 from ..dialects.parameters import find_parameter
+from ..frontend.cuda_options import DEFAULT_ARCH, CudaOptions
 from .arguments import Launch, check_launch
+from .compilation import Compilation
 from .description import CONSTRUCT, DESTRUCT, LOADER_KERNELS, Signature
 from .device import Device
 from .errors import DeviceError, LaunchError
@@ -21,7 +23,6 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from ..transforms.pipeline import Given
-    from .compiler import Compilation
 
 Dimensions = int | Sequence[int]
 
@@ -57,8 +58,6 @@ def load(
         raise DeviceError(f"check is False, True or 'strict', not {check!r}")
     if check and device != "cpu":
         raise DeviceError("a checked run needs device='cpu'")
-    from ..frontend.cuda import DEFAULT_ARCH, CudaOptions
-    from .compiler import Compilation
 
     if device == "cpu":
         from .cpu import CpuDevice

@@ -1,6 +1,10 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 from support import HAS_CUDA_EXTRA, has_gpu
+
+os.environ["XPTX_CACHE_DIR"] = "off"
 
 settings.register_profile(
     "xptx", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -26,7 +26,7 @@ from ..analysis import verify
 from ..dialects.context import LOADED_DIALECTS, make_context
 from ..dialects.errors import CompileError
 from ..dialects.location import error_at
-from ..frontend.cuda import DEFAULT_ARCH, CudaOptions
+from ..frontend.cuda_options import DEFAULT_ARCH, CudaOptions
 from ..frontend.mlir import parse_mlir
 from ..frontend.reader import read_source
 from ..frontend.source import LANGUAGES, Source

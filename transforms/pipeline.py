@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException, ShrinkException
 
 from ..analysis import verify
+from ..dialects import progress
 from ..dialects.context import make_context
 from ..dialects.errors import CompileError
 from ..dialects.location import position_of
@@ -68,7 +69,8 @@ class Pipeline:
         """Runs one pass. After a crash, `read_again` must give the pipeline's input anew."""
         each = self.passes[index]
         try:
-            self._apply(each, module)
+            with progress.step(name_of(each)):
+                self._apply(each, module)
         except PassError as error:
             if read_again is not None and not isinstance(error.__cause__, CompileError):
                 with suppress(CompileError, OSError):

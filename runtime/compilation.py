@@ -1,0 +1,206 @@
+"""All that a program needs compiled, from the cache where it is there. A hit loads no xDSL.
+
+CUDA is cached twice: its PTX by the source and headers, and all else by that PTX.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from ..dialects.errors import CompileError, Position
+from ..dialects.names import plain_name
+from ..dialects.progress import step
+from ..frontend.cuda_options import CudaOptions, folder_of
+from ..frontend.includes import included_files
+from ..frontend.source import Source
+from ..lowering import host
+from ..lowering.abi import Layout
+from .cache import Cache
+from .cache_entries import decode, encode, key_of
+from .description import Signature
+from .variants import Geometry, Variant
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from ..transforms.pipeline import Given
+    from .compiler import Compiler
+
+_Result = TypeVar("_Result")
+_WITHOUT_KERNEL = {
+    "cu": "it has no __global__ function, and host code never runs",
+    "ptx": "it has no .entry",
+}
+
+
+class Compilation:
+    """Attributes:
+    instances: The symbol of each template instance that has been asked for.
+    """
+
+    def __init__(
+        self,
+        given: str | os.PathLike[str] | ModuleOp | Source,
+        passes: Given,
+        options: CudaOptions,
+    ):
+        self._options, self._cache = options, Cache.of_user()
+        self._passes = passes if isinstance(passes, str) else _listed(passes)
+        self._lock = threading.RLock()
+        self.instances: dict[str, str] = {}
+        if isinstance(given, str | os.PathLike):
+            given = Source.of(given)
+        self._source = source = given if isinstance(given, Source) else None
+        if source is not None:
+            source.check_not_empty()
+        self._open(self._ptx(source, ())[0] if source and source.language == "cu" else given)
+        if not self.description.kernels and not self.has_templates:
+            reason = _WITHOUT_KERNEL.get(source.language if source else "", "it has no kernel.func")
+            place = Position(source.name, 1, 1) if source else None
+            raise CompileError(f"there is no kernel here: {reason}", place)
+
+    @property
+    def has_templates(self) -> bool:
+        """Whether the source, or a header of the user's, may hold a kernel template."""
+        source = self._source
+        if source is None or source.language != "cu":
+            return False
+        is_here = re.search(r"template\s*<[^;{]*__global__", source.text) is not None
+        return is_here or re.search(r'#\s*include\s*"|\.cuh>', source.text) is not None
+
+    def instantiate(self, name: str) -> None:
+        """Compiles the CUDA source again, with one more instance of a kernel template."""
+        assert self._source is not None
+        with self._lock:
+            names = [*self.instances, name]
+            ptx, symbols = self._ptx(self._source, names)
+            self._open(ptx)
+            self.instances = dict(zip(names, symbols, strict=True))
+
+    def _ptx(self, source: Source, instances: Sequence[str]) -> tuple[Source, Sequence[str]]:
+        def key() -> str | None:
+            has_flags = any(os.environ.get(f"NVCC_{end}_FLAGS") for end in ("PREPEND", "APPEND"))
+            headers = (
+                None if has_flags or not self._cache else included_files(source, self._options)
+            )
+            parts = _identity(source), str(folder_of(source)), astuple(self._options), instances
+            return None if headers is None else key_of(*parts, headers)
+
+        def build() -> tuple[str, str, tuple[str, ...]]:
+            from ..frontend.cuda import compile_cuda
+
+            with step(f"compiling {source.name} to PTX"):
+                ptx, symbols = compile_cuda(source, self._options, instances)
+            return ptx.name, ptx.text, tuple(symbols)
+
+        before = key()
+        # A header that changes meanwhile must not be taken for the one that was compiled.
+        name, text, symbols = self._cached(before, build, lambda: key() == before)
+        return Source(name, text), symbols
+
+    def _open(self, given: Source | ModuleOp) -> None:
+        input = _Input(given, self._passes)
+        description = self._ask(input, "reading", ("description",), lambda c: c.description)
+        self._input, self.description = input, description
+
+    def _cached(
+        self, key: str | None, build: Callable[[], _Result], is_kept: Callable[[], bool]
+    ) -> _Result:
+        if key is None or self._cache is None:
+            return build()
+        if (content := self._cache.get(key)) is not None:
+            return decode(content)
+        result = build()
+        if is_kept():
+            self._cache.put(key, encode(result))
+        return result
+
+    def _ask(
+        self,
+        input: _Input,
+        title: str,
+        request: Sequence[object],
+        answer: Callable[[Compiler], _Result],
+    ) -> _Result:
+        def build() -> _Result:
+            with step(title):
+                return answer(input.compiler())
+
+        key = key_of(input.key, request) if self._cache and input.key else None
+        return self._cached(key, build, lambda: input.compiler().is_repeatable)
+
+    def signature(self, kernel: str) -> Signature:
+        title = f"reading {plain_name(kernel)}"
+        return self._ask(self._input, title, ("signature", kernel), lambda c: c.signature(kernel))
+
+    def for_cpu(self, variant: Variant, is_checked: bool) -> tuple[bytes, Layout]:
+        request = "general", variant, is_checked, host.identity()
+        return self._ask(
+            self._input, _building(variant), request, lambda c: c.for_cpu(variant, is_checked)
+        )
+
+    def for_cpu_vectors(self, variant: Variant, geometry: Geometry) -> tuple[bytes, Layout] | str:
+        """Code for the vector path, or else the reason why there is none."""
+        request = "vectors", variant, geometry, host.identity()
+        return self._ask(
+            self._input, _building(variant), request, lambda c: c.for_cpu_vectors(variant, geometry)
+        )
+
+    def for_gpu(self, arch: str, variant: Variant | None) -> str:
+        """The PTX of the whole program, or else of one variant and all variables."""
+        title = _building(variant) if variant else "building for the GPU"
+        return self._ask(
+            self._input, title, ("gpu", arch, variant), lambda c: c.for_gpu(arch, variant)
+        )
+
+    def checker(self) -> tuple[bytes, tuple[str, ...]]:
+        """The checker's object file and its symbols."""
+
+        def build() -> tuple[bytes, tuple[str, ...]]:
+            from ..lowering.checker.library import compile_checker
+
+            with step("building the checker"):
+                return compile_checker()
+
+        return self._cached(self._cache and key_of("checker", host.identity()), build, lambda: True)
+
+
+class _Input:
+    """PTX or IR with the user's passes. `key` is None if no entry can stand for them."""
+
+    def __init__(self, given: Source | ModuleOp, passes: Given):
+        self._given, self._passes = given, passes
+        self._compiler: Compiler | None = None
+        self._lock = threading.Lock()
+        listed = _listed(passes)
+        is_ours = all(isinstance(p, str) or type(p).__module__.startswith("xptx.") for p in listed)
+        # A pipeline that names a pass of the user's is never stored, so it is never found.
+        has_key = is_ours and isinstance(given, Source)
+        self.key = [_identity(cast(Source, given)), *map(repr, listed)] if has_key else None
+
+    def compiler(self) -> Compiler:
+        with self._lock:
+            if self._compiler is None:
+                from .compiler import Compiler
+
+                self._compiler = Compiler(self._given, self._passes)
+            return self._compiler
+
+
+def _listed(passes: Any) -> list[Any]:
+    is_several = not isinstance(passes, str) and hasattr(passes, "__iter__")
+    return list(passes) if is_several else [passes]
+
+
+def _identity(source: Source) -> tuple[str, str]:
+    return source.name, hashlib.sha256(source.text.encode(errors="replace")).hexdigest()
+
+
+def _building(variant: Variant) -> str:
+    return f"building {plain_name(variant.kernel)}"
