@@ -1,5 +1,6 @@
 """Analyses: they return values and change no IR."""
 
+from ..dialects.location import position_of
 from .calls import CallGraph
 from .dominance import DominatorTree, block_dominators
 from .liveness import Liveness
@@ -16,5 +17,6 @@ __all__ = [
     "Uniformity",
     "block_dominators",
     "block_loops",
+    "position_of",
     "verify",
 ]

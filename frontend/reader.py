@@ -48,6 +48,13 @@ def read_source(
         case "ptx":
             return import_ptx(source)
         case _:
-            module = parse_mlir(source, context or make_context())
+            module = parse_mlir(source, context or _context())
             verify(module)
             return module
+
+
+def _context() -> Context:
+    """With the dialects of other installed packages."""
+    from xdsl.universe import Universe
+
+    return make_context(Universe.get_multiverse().all_dialects)

@@ -29,15 +29,20 @@ def find_ptxas() -> str | None:
 
 def assemble(ptx: str, arch: str) -> bytes:
     """The cubin that ptxas makes of `ptx`."""
+    return run_ptxas(ptx, arch)[0]
+
+
+def run_ptxas(ptx: str, arch: str) -> tuple[bytes, str]:
+    """The cubin, and what ptxas says about it."""
     ptxas = find_ptxas()
     if ptxas is None:
-        raise CompileError(f"making a cubin needs ptxas; {INSTALL}")
+        raise CompileError(f"this needs ptxas; {INSTALL}")
     with tempfile.TemporaryDirectory(prefix="xptx-") as work:
         Path(work, "kernel.ptx").write_text(ptx, "utf-8")
-        command = [ptxas, f"-arch={arch}", "kernel.ptx", "-o", "kernel.cubin"]
+        command = [ptxas, f"-arch={arch}", "-v", "kernel.ptx", "-o", "kernel.cubin"]
         done = subprocess.run(command, cwd=work, capture_output=True, check=False)
+        log = done.stderr.decode(errors="replace").replace("\r", "")
         if done.returncode:
-            log = done.stderr.decode(errors="replace").strip()
-            log = "\n".join(log.splitlines()[:10])
+            log = "\n".join([line for line in log.splitlines() if "ptxas info" not in line][:10])
             raise CompileError(f"'{shlex.join(command)}' failed; -t ptx writes its input\n{log}")
-        return Path(work, "kernel.cubin").read_bytes()
+        return Path(work, "kernel.cubin").read_bytes(), log

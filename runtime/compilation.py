@@ -135,6 +135,9 @@ class Compilation:
         key = key_of(input.key, request) if self._cache and input.key else None
         return self._cached(key, build, lambda: input.compiler().is_repeatable)
 
+    def module(self) -> ModuleOp:
+        return self._input.compiler().whole_module()
+
     def signature(self, kernel: str) -> Signature:
         title = f"reading {plain_name(kernel)}"
         return self._ask(self._input, title, ("signature", kernel), lambda c: c.signature(kernel))

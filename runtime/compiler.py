@@ -46,7 +46,7 @@ class Compiler:
     def __init__(self, given: Source | ModuleOp, passes: Given):
         self._passes = passes_of(passes, PASSES)
         self.is_repeatable = not LOADED_DIALECTS and all(
-            is_built_in(each) and not getattr(each, "explain", False) for each in self._passes
+            is_built_in(each) and not each.name.startswith("kernel-print-") for each in self._passes
         )
         self._lock = threading.RLock()
         if isinstance(given, ModuleOp):
@@ -80,6 +80,10 @@ class Compiler:
                 assert self._rest is not None
                 self._units[kernel] = Unit(partial(self._rest.module, [kernel]), self._passes)
             return self._units[kernel]
+
+    def whole_module(self) -> ModuleOp:
+        with self._lock:
+            return (Unit(self._rest.module, self._passes) if self._rest else self._first).module
 
     def signature(self, kernel: str) -> Signature:
         return self._unit(kernel).signature(kernel)
@@ -119,9 +123,7 @@ class Compiler:
         from ..transforms.specialise import Binding, specialise_entry
 
         if variant is None:
-            with self._lock:
-                whole = Unit(self._rest.module, self._passes) if self._rest else self._first
-            return compile_in_place(whole.module.clone(), arch)
+            return compile_in_place(self.whole_module().clone(), arch)
         if not self.description.variables:
             module = self._module_for(Variant(variant.kernel))
         else:

@@ -136,7 +136,7 @@ class CpuDevice:
 
     # Launches.
 
-    def launch(self, variant: Variant, launch: Launch) -> CpuPath:
+    def launch(self, variant: Variant, launch: Launch) -> tuple[CpuPath, float]:
         for position, argument in enumerate(launch.arguments):
             if type(argument) is Array and argument.on_device:
                 signature = launch.signature
@@ -148,11 +148,12 @@ class CpuDevice:
         geometry = (launch.block, usual if launch.grid[0] <= usual else None)
         key = variant, geometry
         code, path = self._code.get(key) or self._build(key, launch)
+        start = time.perf_counter()
         if code.layout.checks is None:
             native.run(code, launch, (self._constants_base, self._constants_used))
         else:
             self._run_checked(code, code.layout.checks, launch)
-        return path
+        return path, time.perf_counter() - start
 
     def _run_checked(self, code: Code, checks: Checks, launch: Launch) -> None:
         from .areas import Area, extra_areas

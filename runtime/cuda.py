@@ -138,7 +138,7 @@ class CudaDevice:
         with self._lock, self._driver.current():
             self._write(self._holder(variable), variable, np.frombuffer(data, np.uint8))
 
-    def launch(self, variant: Variant, launch: Launch) -> None:
+    def launch(self, variant: Variant, launch: Launch) -> tuple[None, float]:
         driver = self._driver
         arrays = [argument for argument in launch.arguments if isinstance(argument, Array)]
         with self._lock, driver.current(), ExitStack() as allocations:
@@ -164,15 +164,18 @@ class CudaDevice:
             ]
             pointers = np.array([value.ctypes.data for value in values], np.uint64)
             sizes = (*launch.grid, *launch.block, launch.shared_bytes)
+            start = time.perf_counter()
             driver.call(
                 "cuLaunchKernel", function, *sizes, 0, pointers.ctypes.data if values else 0, 0
             )
             self._wait(launch, allocations)
+            seconds = time.perf_counter() - start
             for array in arrays:
                 if array.writable and array.nbytes and not array.on_device:
                     driver.call(
                         "cuMemcpyDtoH", array.address, _device_address(array, spans), array.nbytes
                     )
+        return None, seconds
 
     def _copy_in(self, span: _Span, allocations: ExitStack) -> None:
         # The first array of a span is aligned as on a GPU, unless that would misalign the others.

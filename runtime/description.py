@@ -37,7 +37,10 @@ class Address:
 
 @dataclass(frozen=True)
 class Variable:
-    """A variable in global or constant memory. What `initial` leaves out is zero."""
+    """A variable in global or constant memory. What `initial` leaves out is zero.
+
+    `counter` is its label, if a pass added it as a counter.
+    """
 
     name: str
     is_constant: bool
@@ -47,6 +50,7 @@ class Variable:
     alignment: int
     initial: bytes
     addresses: tuple[Address, ...]
+    counter: str | None
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 class Device(Protocol):
     most_shared_bytes: int
 
-    def launch(self, variant: Variant, launch: Launch) -> CpuPath | None:
-        """Builds the variant if this is its first launch, and returns when it has ended."""
+    def launch(self, variant: Variant, launch: Launch) -> tuple[CpuPath | None, float]:
+        """Builds the variant if this is its first launch, runs it, and gives the seconds it ran."""
+        ...
 
     def read(self, variable: Variable) -> Bytes:
         """The variable's memory, or a read-only copy of it."""

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Self
 
-from ..dialects.names import matching_symbols, resolve_kernel_name
+from ..dialects.names import matching_symbols, plain_name, resolve_kernel_name
 from ..dialects.parameters import find_parameter
 from ..frontend.cuda_options import DEFAULT_ARCH, CudaOptions
 from .arguments import Launch, check_launch
@@ -93,6 +93,22 @@ class Program(Mapping[str, "Kernel"]):
         self._kernels: dict[str, Kernel] = {}
         self.globals = Globals(lambda: compilation.description.variables, self._started_device)
 
+    @property
+    def counters(self) -> dict[str, int]:
+        """What the counters that passes have added hold now, by their labels."""
+        variables = self._compilation.description.variables.values()
+        return {
+            v.counter: int(self.globals[v.name].sum()) for v in variables if v.counter is not None
+        }
+
+    def __repr__(self) -> str:
+        return f"<Program with {', '.join(map(plain_name, self)) or 'kernel templates'}>"
+
+    def _repr_html_(self) -> str:
+        from .notebook import as_html
+
+        return as_html(self._compilation.module())
+
     def __iter__(self) -> Iterator[str]:
         return (
             name for name in self._compilation.description.kernels if name not in LOADER_KERNELS
@@ -162,6 +178,7 @@ class Kernel:
 
     Attributes:
         path: How its latest launch on the CPU ran, and why. It is None until one has ended well.
+        seconds: How long that launch ran, without compiling and without copies to and from a GPU.
     """
 
     def __init__(self, program: Program, signature: Signature):
@@ -169,6 +186,7 @@ class Kernel:
         self._signature = signature
         self._plain = Variant(signature.name)
         self.path: CpuPath | None = None
+        self.seconds: float | None = None
 
     @property
     def name(self) -> str:
@@ -216,7 +234,8 @@ class Kernel:
         if not isinstance(bind, tuple) or bind:
             keys = [bind] if isinstance(bind, int | str) else bind
             variant = Variant(self.name, _bound(launch, keys))
-        self.path = program._started_device().launch(variant, launch)  # pyright: ignore[reportPrivateUsage]
+        device = program._started_device()  # pyright: ignore[reportPrivateUsage]
+        self.path, self.seconds = device.launch(variant, launch)
 
 
 def _bound(launch: Launch, keys: Iterable[int | str]) -> tuple[tuple[int, int], ...]:

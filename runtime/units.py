@@ -5,7 +5,7 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
 from ..analysis import CallGraph
@@ -14,6 +14,7 @@ from ..dialects.builder import Builder
 from ..dialects.kernel.functions import launch_bound
 from ..dialects.kernel.interface import describe_parameters, kind_of
 from ..dialects.kernel.layout import size_of
+from ..dialects.kernel.storage import COUNTER
 from ..dialects.location import error_at, position_of
 from ..dialects.rewriting import walk
 from ..dialects.symbols import Symbols, entries
@@ -98,4 +99,5 @@ def _describe_variable(op: kernel.GlobalOp) -> Variable:
         op.aligned_to,
         op.initial_bytes,
         addresses,
+        label.data if isinstance(label := op.attributes.get(COUNTER), StringAttr) else None,
     )

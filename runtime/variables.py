@@ -34,7 +34,7 @@ class Globals(Mapping[str, np.ndarray[Any, Any]]):
 
     def _find(self, name: str) -> Variable:
         variables = self._variables()
-        found = matching_symbols(name, list(variables))
+        found = [name] if name in variables else matching_symbols(name, list(variables))
         if len(found) != 1:
             detail = f"; it may mean {', '.join(found)}" if found else suggestion(name, variables)
             raise NoSuchName(f"there is no variable '{name}'{detail}")

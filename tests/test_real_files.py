@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from support import PTX_HEADER
 
+from xptx.analysis.drawing import draw
 from xptx.frontend import read, source
 from xptx.lowering import to_ptx
 from xptx.lowering.toolkit import assemble
 from xptx.runtime import CompileError, KernelFault, load
-from xptx.tools.dot import draw
 
 REGISTERS = ".reg .b32 %r<9>; .reg .f32 %f<9>; .reg .b64 %d; .reg .pred %p; ld.param.u64 %d, [out];"
 
@@ -147,7 +147,7 @@ def test_strings_from_the_input_stay_text():
     assert list(load(text)) == ["k"]
     assert results(text) == [7]
     quoted = read('kernel.func @"a\\22 -> b; \\0A\\5C"() { kernel.return }')
-    assert r'label="a\" -> b;  \\"' in draw(quoted)
+    assert r'label="a\" -> b;  \\ (<source>)"' in draw(quoted)
 
 
 def many_kernels(broken):

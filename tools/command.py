@@ -1,6 +1,5 @@
-"""What the two tools share: some flags, reporting errors, and writing files safely."""
+"""What the two tools share: reporting errors, and writing files safely."""
 
-import argparse
 import gc
 import os
 import stat
@@ -17,34 +16,6 @@ from ..runtime.errors import DeviceError, KernelFault, LaunchError, PassMismatch
 
 _RECURSION_LIMIT = 10_000
 """xDSL recurses on the nesting of regions, some seven frames for each."""
-
-
-def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--load",
-        action="append",
-        default=[],
-        metavar="FILE.py",
-        help="register the passes and dialects in this file",
-    )
-    parser.add_argument(
-        "-I",
-        "--include-dir",
-        dest="include_dirs",
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="where CUDA's #include looks",
-    )
-    parser.add_argument(
-        "-D",
-        "--define",
-        dest="defines",
-        action="append",
-        default=[],
-        metavar="NAME[=VALUE]",
-        help="a macro for CUDA",
-    )
 
 
 def write_file(path: str, data: bytes) -> None:

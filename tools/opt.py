@@ -3,17 +3,15 @@
 import argparse
 import dataclasses
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
-from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.universe import Universe
-from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_spec
+from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import (
     ArgSpecParseError,
     DiagnosticException,
@@ -26,6 +24,7 @@ from ..analysis import verify
 from ..dialects.context import LOADED_DIALECTS, make_context
 from ..dialects.errors import CompileError
 from ..dialects.location import error_at
+from ..dialects.progress import step
 from ..frontend.cuda_options import DEFAULT_ARCH, CudaOptions
 from ..frontend.mlir import parse_mlir
 from ..frontend.reader import read_source
@@ -33,14 +32,16 @@ from ..frontend.source import LANGUAGES, Source
 from ..lowering import nvptx
 from ..lowering.architectures import Architecture
 from ..transforms.pipeline import Pipeline
-from ..transforms.registry import parse_pipeline
-from .command import add_shared_arguments, run_command, write_file
+from ..transforms.registry import from_spec, parse_pipeline
+from .command import run_command, write_file
+from .flags import add_shared_flags
 from .frontends import CudaFrontend
+from .pass_summaries import list_passes
 from .plugins import load_files
-from .targets import CubinTarget, IrTarget, PtxTarget
+from .targets import CubinTarget, IrTarget, PtxTarget, StatisticsTarget
 from .universe import UNIVERSE
+from .watching import run_watched
 
-_Options = TypeVar("_Options", bound=ArgSpecConvertible)
 _SEPARATOR = "// -----"
 
 
@@ -65,10 +66,14 @@ class OptMain(xDSLOptMain):
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
-        add_shared_arguments(arg_parser)
+        add_shared_flags(arg_parser)
+        for action in arg_parser._actions:  # pyright: ignore[reportPrivateUsage]
+            if action.dest == "passes":
+                action.help = "a pipeline, such as 'a,b{option=1}'; see --list-passes"
 
     def setup_pipeline(self) -> None:
-        self.available_passes.update(load_files(self.args.load))
+        self._loaded = load_files(self.args.load)
+        self.available_passes.update(self._loaded)
         for name, dialect in LOADED_DIALECTS.items():
             if name not in self.ctx.registered_dialect_names:
                 self.ctx.register_dialect(name, dialect)
@@ -76,13 +81,17 @@ class OptMain(xDSLOptMain):
         self._pipeline = Pipeline(passes, self.ctx, not self.args.disable_verify)
 
     def run(self) -> None:
+        if self.args.list_passes:
+            print(list_passes(self._loaded))
+            return
         target = self._gpu_target()
         if target is not None:
             nvptx.start()
         outputs: list[bytes] = []
         for source in self._sources():
             try:
-                outputs.append(self._process(source, target))
+                with step(source.name):
+                    outputs.append(self._process(source, target))
             except CompileError as error:
                 if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
                     raise
@@ -98,9 +107,10 @@ class OptMain(xDSLOptMain):
 
     def _gpu_target(self) -> PtxTarget | None:
         spec = parse_spec(self.args.target)
-        if spec.name not in ("ptx", "cubin"):
+        kinds = {each.name: each for each in (PtxTarget, CubinTarget, StatisticsTarget)}
+        if spec.name not in kinds:
             return None
-        target = _from_spec(PtxTarget if spec.name == "ptx" else CubinTarget, spec)
+        target = from_spec(kinds[spec.name], spec)
         if target.arch is not None:
             Architecture.named(target.arch)
         return target
@@ -125,7 +135,7 @@ class OptMain(xDSLOptMain):
             module = parse_mlir(source, self.ctx, not self.args.no_implicit_module)
             self._verify(module)
             return module
-        given = _from_spec(CudaFrontend, spec) if spec.name == "cu" else CudaFrontend()
+        given = from_spec(CudaFrontend, spec) if spec.name == "cu" else CudaFrontend()
         options = CudaOptions.of(
             (*self.args.include_dirs, *given.include_dirs),
             (*self.args.defines, *given.defines),
@@ -138,9 +148,14 @@ class OptMain(xDSLOptMain):
             verify(module)
 
     def _process(self, source: Source, target: PtxTarget | None) -> bytes:
-        module = self._read(source, target and target.arch)
-        for index in range(len(self._pipeline.passes)):
-            self._apply(index, module, partial(self._read, source, target and target.arch))
+        read = partial(self._read, source, target and target.arch)
+        with step("reading"):
+            module = read()
+        run_watched(self._pipeline, module, read, self.args)
+        with step(f"writing {self.args.target}"):
+            return self._write(module, target)
+
+    def _write(self, module: ModuleOp, target: PtxTarget | None) -> bytes:
         if isinstance(target, CubinTarget):
             return target.binary(module)
         try:
@@ -149,21 +164,6 @@ class OptMain(xDSLOptMain):
             ).encode()
         except (ValueError, DiagnosticException, NotImplementedError) as error:
             raise error_at(module, f"-t {self.args.target}: {error}") from error
-
-    def _apply(self, index: int, module: ModuleOp, read_again: Callable[[], ModuleOp]) -> None:
-        passes, start = self._pipeline.passes, time.perf_counter()
-        self._pipeline.step(index, module, read_again)
-        if self.args.time_passes:
-            print(f"Pass {passes[index].name} took {time.perf_counter() - start} seconds")
-        if self.args.print_between_passes and index < len(passes) - 1:
-            print(f"IR after {passes[index].name}:\n{module}\n\n")
-
-
-def _from_spec(option_class: type[_Options], spec: ArgSpec) -> _Options:
-    try:
-        return option_class.from_spec(spec)
-    except ValueError as error:
-        raise CompileError(f"{spec.name}: {error}") from None
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -12,10 +12,12 @@ import numpy as np
 
 from ..dialects.names import resolve_kernel_name
 from ..runtime import LaunchError, load
-from .command import add_shared_arguments, run_command, write_file
+from .command import run_command, write_file
 from .crashes import supervised
+from .flags import add_shared_flags
 from .run_arguments import FORMS, parse_argument
 
+_MOST_SHOWN = 1000
 _AFTER_CRASH = "the kernel may have used a bad address, which --check finds and names"
 _AFTER_CHECKED_CRASH = "look at what printf is given, since the checks do not"
 
@@ -60,15 +62,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--save-ir", metavar="DIR", help="where it saves the IR around that pass")
     add("--no-vectorise", action="store_true", help="take the general path on the CPU")
     add("--explain", action="store_true", help="say which path the CPU took, and why")
+    add("--time", action="store_true", help="say how long the launch ran")
+    add("--time-passes", action="store_true", help="say how long each pass took")
     add("--timeout", type=float, metavar="SECONDS", help="stop a kernel that runs longer")
     add("--seed", type=int, default=0, help="for random arrays (default 0)")
     add(
         "--print",
-        type=int,
         action="append",
         default=[],
-        metavar="POSITION",
-        help="print this array in full",
+        metavar="POSITION|VARIABLE",
+        help="print this array or variable in full",
     )
     add(
         "--save",
@@ -78,11 +81,18 @@ def _parser() -> argparse.ArgumentParser:
         metavar="POSITION=FILE",
         help="save this array as .npy",
     )
-    add_shared_arguments(parser)
+    add_shared_flags(parser)
     return parser
 
 
 def _run(options: argparse.Namespace) -> None:
+    if options.list_passes:
+        from .pass_summaries import list_passes
+        from .plugins import load_files
+
+        print(list_passes(load_files(options.load)))
+        return
+    printed = [int(each) for each in options.print if each.isdecimal()]
     random = np.random.default_rng(abs(options.seed))
     arguments: list[Any] = []
     for position, text in enumerate(options.arg):
@@ -93,7 +103,7 @@ def _run(options: argparse.Namespace) -> None:
     arrays: dict[int, np.ndarray[Any, Any]] = {
         position: array for position, array in enumerate(arguments) if isinstance(array, np.ndarray)
     }
-    for position in (*options.print, *(position for position, _ in options.save)):
+    for position in (*printed, *(position for position, _ in options.save)):
         if position not in arrays:
             raise LaunchError(
                 f"argument {position} is not an array, so it cannot be printed or saved"
@@ -103,15 +113,16 @@ def _run(options: argparse.Namespace) -> None:
 
     (_compare if options.compare_passes else _launch)(options, arguments)
 
-    for position in options.print or [p for p, old in before.items() if arrays[p].tobytes() != old]:
-        threshold = sys.maxsize if options.print else 1000
-        shown = np.array2string(
-            arrays[position], 100, threshold=threshold, floatmode="unique", suppress_small=True
-        )
-        print(f"arg {position}:{chr(10) if chr(10) in shown else ' '}{shown}")
+    for position in printed or [p for p, old in before.items() if arrays[p].tobytes() != old]:
+        _show(f"arg {position}", arrays[position], sys.maxsize if printed else _MOST_SHOWN)
     for position, path in options.save:
         np.save(data := BytesIO(), arrays[position])
         write_file(path, data.getvalue())
+
+
+def _show(title: str, array: np.ndarray[Any, Any], most: int) -> None:
+    shown = np.array2string(array, 100, threshold=most, floatmode="unique", suppress_small=True)
+    print(f"{title}:{chr(10) if chr(10) in shown else ' '}{shown}")
 
 
 def _passes(options: argparse.Namespace) -> Any:
@@ -125,16 +136,22 @@ def _passes(options: argparse.Namespace) -> Any:
 
 
 def _launch(options: argparse.Namespace, arguments: Sequence[Any]) -> None:
+    source, passes, name = _source(options.file), _passes(options), options.kernel
+    if options.print_before or options.print_after or options.time_passes:
+        (source, name), passes = _transformed(source, passes, options), ()
     with load(
-        _source(options.file),
-        passes=_passes(options),
+        source,
+        passes=passes,
         device=options.device,
         check="strict" if options.strict else options.check,
         vectorise=not options.no_vectorise,
         include_dirs=options.include_dirs,
         defines=options.defines,
     ) as program:
-        kernel = program[options.kernel or resolve_kernel_name(None, list(program))]
+        kernel = program[name or resolve_kernel_name(None, list(program))]
+        variables = [each for each in options.print if not each.isdecimal()]
+        for variable in variables:
+            program.globals[variable]  # A wrong name shows before the launch.
         kernel.launch(
             options.grid,
             options.block,
@@ -142,9 +159,30 @@ def _launch(options: argparse.Namespace, arguments: Sequence[Any]) -> None:
             shared_bytes=options.shared_bytes,
             timeout=options.timeout,
         )
+        for variable in variables:
+            _show(variable, program.globals[variable], sys.maxsize)
+        for label, count in program.counters.items():
+            print(f"{label}: {count}")
+    if options.time:
+        print(f"{kernel.name} ran for {1e3 * (kernel.seconds or 0):.3f} ms", file=sys.stderr)
     if options.explain:
         how = f"took {kernel.path}" if kernel.path else "ran on the GPU"
         print(f"{kernel.name} {how}", file=sys.stderr)
+
+
+def _transformed(source: Any, passes: Any, options: argparse.Namespace) -> tuple[Any, str | None]:
+    """The module after its passes, which are watched, and the kernel's name in it."""
+    from ..frontend.cuda_options import DEFAULT_ARCH, CudaOptions
+    from ..lowering.registry import PASSES
+    from ..runtime.compiler import read_with_kernel
+    from ..transforms.pipeline import Pipeline, passes_of
+    from .watching import run_watched
+
+    cuda = CudaOptions.of(options.include_dirs, options.defines, DEFAULT_ARCH)
+    read = partial(read_with_kernel, source, cuda, options.kernel)
+    module, name = read()
+    run_watched(Pipeline(passes_of(passes, PASSES)), module, lambda: read()[0], options)
+    return module, name
 
 
 def _compare(options: argparse.Namespace, arguments: Sequence[Any]) -> None:
@@ -152,9 +190,12 @@ def _compare(options: argparse.Namespace, arguments: Sequence[Any]) -> None:
 
     if options.device != "cpu":
         raise LaunchError("--compare-passes runs on the CPU")
+    source, passes = _source(options.file), _passes(options)
+    if options.print_before or options.print_after or options.time_passes:
+        _transformed(source, passes, options)
     compare_passes(
-        _source(options.file),
-        _passes(options),
+        source,
+        passes,
         options.grid,
         options.block,
         *arguments,

@@ -10,6 +10,7 @@ from xdsl.targets.mlir import MLIRTarget
 from xdsl.utils.target import Target
 
 from ..analysis import verify
+from ..dialects.names import plain_name
 from ..dialects.printing import IrPrinter
 from ..dialects.symbols import entries, symbol_name
 from ..transforms.from_gpu import convert_gpu
@@ -47,6 +48,27 @@ class CubinTarget(PtxTarget):
 
 
 @dataclass(frozen=True)
+class StatisticsTarget(PtxTarget):
+    """A table of what ptxas makes of each kernel."""
+
+    name = "stats"
+
+    def text(self, module: ModuleOp) -> str:
+        from ..lowering.gpu_pipeline import architecture_for
+        from ..lowering.statistics import Statistics, statistics
+
+        convert_gpu(module)
+        arch = architecture_for(module, self.arch).name
+        found = statistics(super().text(module), arch)
+        titles = [field.replace("_", " ") for field in Statistics._fields]
+        lines = ["  ".join((*titles, f"kernel ({arch})"))]
+        for name, figures in sorted(found.items()):
+            cells = (f"{n:{len(title)}}" for n, title in zip(figures, titles, strict=True))
+            lines.append("  ".join((*cells, plain_name(name))))
+        return "\n".join((*lines, ""))
+
+
+@dataclass(frozen=True)
 class LlvmTarget(Target):
     """LLVM's text before its own optimisation: for NVPTX, or for the CPU if lowered for that."""
 
@@ -69,7 +91,7 @@ class DotTarget(Target):
     name = "dot"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        from .dot import draw
+        from ..analysis.drawing import draw
 
         verify(module)
         convert_gpu(module)

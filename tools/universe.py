@@ -24,6 +24,7 @@ UNIVERSE = Universe(
     all_targets={
         "ptx": partial(_load, ".targets", "PtxTarget"),
         "llvm-ir": partial(_load, ".targets", "LlvmTarget"),
+        "stats": partial(_load, ".targets", "StatisticsTarget"),
         "dot": partial(_load, ".targets", "DotTarget"),
     },
 )

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ..dialects.builder import Builder
     from ..dialects.rewriting import Rewriter, apply_patterns
     from .call_specialisation import SpecialiseCallsPattern
     from .constructors import LowerCtorDtor
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from .from_gpu import ConvertGpuToKernel
     from .inline import Inline
     from .manager import Analyses, FunctionPass, FunctionPassManager, PassError
+    from .probes import add_buffer, add_to_counter
     from .simplify import Simplify
     from .specialise import Binding, Specialise, SpecialiseEntryPattern
     from .split_barriers import SplitBarriers, SplitBarriersPattern
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Analyses",
     "Binding",
+    "Builder",
     "ConvertGpuToKernel",
     "EliminateBarriers",
     "Fission",
@@ -44,10 +47,13 @@ __all__ = [
     "Structure",
     "StructurePattern",
     "Vectorise",
+    "add_buffer",
+    "add_to_counter",
     "apply_patterns",
 ]
 
 _HOMES = {
+    "..dialects.builder": "Builder",
     "..dialects.rewriting": "Rewriter apply_patterns",
     ".call_specialisation": "SpecialiseCallsPattern",
     ".constructors": "LowerCtorDtor",
@@ -57,6 +63,7 @@ _HOMES = {
     ".from_gpu": "ConvertGpuToKernel",
     ".inline": "Inline",
     ".manager": "Analyses FunctionPass FunctionPassManager PassError",
+    ".probes": "add_buffer add_to_counter",
     ".simplify": "Simplify",
     ".specialise": "Binding Specialise SpecialiseEntryPattern",
     ".split_barriers": "SplitBarriers SplitBarriersPattern",

@@ -1,16 +1,19 @@
 """Passes by name, and pipelines as `-p` spells them."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
+from typing import TypeVar
 
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec
+from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible
 from xdsl.utils.arg_spec import parse_pipeline as parse_specs
 from xdsl.utils.exceptions import ArgSpecParseError, ParseError
 
 from ..dialects.errors import CompileError, suggestion
 
+_Options = TypeVar("_Options", bound=ArgSpecConvertible)
 Passes = Mapping[str, Callable[[], type[ModulePass]]]
 
 
@@ -37,6 +40,7 @@ PASSES = lazy_passes(
         "kernel-lower-builtins": ".builtins:LowerBuiltins",
         "kernel-lower-ctor-dtor": ".constructors:LowerCtorDtor",
         "kernel-lower-memrefs": ".memrefs:LowerMemrefs",
+        "kernel-print-uniformity": ".print_uniformity:PrintUniformity",
         "kernel-simplify": ".simplify:Simplify",
         "kernel-specialise": ".specialise:Specialise",
         "kernel-split-barriers": ".split_barriers:SplitBarriers",
@@ -62,7 +66,18 @@ def parse_pipeline(pipeline: str, known: Passes = PASSES) -> list[ModulePass]:
 def _instantiate(spec: ArgSpec, known: Passes) -> ModulePass:
     if spec.name not in known:
         raise CompileError(f"there is no pass '{spec.name}'{suggestion(spec.name, known)}")
+    return from_spec(known[spec.name](), spec)
+
+
+def from_spec(option_class: type[_Options], spec: ArgSpec) -> _Options:
+    """A pass, a target or a front end with its options."""
+    fields = dataclasses.fields(option_class) if dataclasses.is_dataclass(option_class) else ()
+    known = [field.name.replace("_", "-") for field in fields if field.name != "name"]
+    for name in spec.parameters:
+        if name.replace("_", "-") not in known:
+            hint = suggestion(name, known) or f"; it has {', '.join(known) or 'none'}"
+            raise CompileError(f"{spec.name} has no option '{name}'{hint}")
     try:
-        return known[spec.name]().from_spec(spec)
-    except ValueError as error:
+        return option_class.from_spec(spec)
+    except (ValueError, TypeError) as error:
         raise CompileError(f"{spec.name}: {error}") from None

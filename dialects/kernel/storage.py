@@ -51,6 +51,8 @@ from .layout import alignment_of, size_of
 
 MOST_LOCAL_BYTES = 512 * 1024
 
+COUNTER = "kernel.counter"
+"""On a `kernel.global` of one `i64`: its label in `program.counters`."""
 MANAGED = "kernel.managed"
 """On a `kernel.global`: the host and the GPU share it."""
 

@@ -1,0 +1,48 @@
+"""What ptxas makes of each kernel: its registers, instructions and spills."""
+
+import re
+import struct
+from typing import NamedTuple
+
+from .toolkit import run_ptxas
+
+_NOP, _OPCODE = 0x918, 0xFFF
+_PROPERTIES = re.compile(
+    r"Function properties for (\S+)\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) "
+    r"bytes spill loads\n.*Used (\d+) registers(?:.*?(\d+) bytes smem)?"
+)
+
+
+class Statistics(NamedTuple):
+    """All but the first two are in bytes."""
+
+    registers: int
+    instructions: int
+    spill_stores: int
+    spill_loads: int
+    stack: int
+    shared: int
+
+
+def statistics(ptx: str, arch: str) -> dict[str, Statistics]:
+    """For each kernel. Its instructions include those of the functions that it calls."""
+    cubin, log = run_ptxas(ptx, arch)
+    code, found = _sections(cubin), dict[str, Statistics]()
+    for name, stack, stores, loads, registers, shared in _PROPERTIES.findall(log):
+        # An instruction has 16 bytes. NOPs only pad the end.
+        words = struct.iter_unpack("<H14x", code.get(f".text.{name}", b""))
+        count = sum(word & _OPCODE != _NOP for (word,) in words)
+        found[name] = Statistics(
+            int(registers), count, *map(int, (stores, loads, stack, shared or 0))
+        )
+    return found
+
+
+def _sections(elf: bytes) -> dict[str, bytes]:
+    table, step, count, of_names = struct.unpack_from("<40xQ10xHHH", elf)
+    headers = [struct.unpack_from("<I20xQQ", elf, table + n * step) for n in range(count)]
+    names = headers[of_names][1]
+    return {
+        elf[names + name : elf.index(0, names + name)].decode(): elf[start : start + size]
+        for name, start, size in headers
+    }

@@ -1,0 +1,44 @@
+"""The flags that both tools have."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ..dialects.errors import suggestion
+
+
+def add_shared_flags(parser: argparse.ArgumentParser) -> None:
+    def add_list(*names: str, metavar: str, help: str, dest: str | None = None) -> None:
+        parser.add_argument(
+            *names, action="append", default=[], metavar=metavar, help=help, dest=dest
+        )
+
+    add_list("--load", metavar="FILE.py", help="register the passes and dialects in this file")
+    parser.add_argument("--list-passes", action="store_true", help="with options and summaries")
+    add_list("--print-before", metavar="PASS", help="print the IR before this pass, or 'all'")
+    add_list("--print-after", metavar="PASS", help="print the IR after this pass, or 'all'")
+    add_list(
+        "-I",
+        "--include-dir",
+        metavar="DIR",
+        help="where CUDA's #include looks",
+        dest="include_dirs",
+    )
+    add_list("-D", "--define", metavar="NAME[=VALUE]", help="a macro for CUDA", dest="defines")
+    _suggest_on_error(parser)
+
+
+def _suggest_on_error(parser: argparse.ArgumentParser) -> None:
+    """xDSL makes its own parser, so a subclass will not do."""
+
+    def error(message: str) -> NoReturn:
+        known: Sequence[str] = ()
+        if wrong := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
+            known = re.findall(r"[\w-]+", wrong[2])
+        elif wrong := re.search(r"unrecognized arguments:.*? (--[\w-]+)", message):
+            known = re.findall(r"--[\w-]+", parser.format_help())
+        hint = suggestion(wrong[1], known) if wrong else ""
+        parser.exit(2, f"{parser.prog}: error: {message}{hint or '; see --help'}\n")
+
+    parser.error = error

@@ -1,0 +1,89 @@
+"""What a pass says about itself, for `--list-passes` and the manual."""
+
+import ast
+import dataclasses
+import inspect
+import textwrap
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from xdsl.passes import ModulePass
+from xdsl.transforms import get_all_passes
+from xdsl.universe import Universe
+
+from ..transforms.registry import Passes
+
+_WIDTH = 100
+
+
+class Option(NamedTuple):
+    name: str
+    type: str
+    default: str
+    meaning: str
+
+
+def summary_of(of: type) -> str:
+    """The first paragraph of its docstring, or else of its module's."""
+    text = vars(of).get("__doc__")
+    if not text or text.startswith(f"{of.__name__}("):  # A dataclass makes one up.
+        text = getattr(inspect.getmodule(of), "__doc__", None) or ""
+    return " ".join(inspect.cleandoc(text).partition("\n\n")[0].split())
+
+
+def options_of(of: type[ModulePass]) -> list[Option]:
+    meanings = _field_docstrings(of)
+    return [
+        Option(
+            field.name.replace("_", "-"),
+            field.type.__name__ if isinstance(field.type, type) else str(field.type),
+            _spelled(field.default),
+            meanings.get(field.name, ""),
+        )
+        for field in dataclasses.fields(of)
+        if field.init and field.name != "name"
+    ]
+
+
+def _spelled(default: object) -> str:
+    if default in (None, (), dataclasses.MISSING):
+        return ""
+    return str(default).lower() if isinstance(default, bool) else str(default)
+
+
+def _field_docstrings(of: type) -> dict[str, str]:
+    found: dict[str, str] = {}
+    with suppress(OSError, TypeError, SyntaxError):
+        definition = ast.parse(textwrap.dedent(inspect.getsource(of))).body[0]
+        for pair in pairwise(getattr(definition, "body", ())):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = " ".join(text.split())
+                case _:
+                    pass
+    return found
+
+
+def list_passes(loaded: Passes) -> str:
+    """Ours, those of other packages, and `loaded`. xDSL's own would take seconds to import."""
+    stock, lines = get_all_passes(), list[str]()
+    for name, find in sorted({**Universe.get_multiverse().all_passes, **loaded}.items()):
+        if name not in stock or name in loaded:
+            lines += [name, *_wrapped(summary_of(find()), 4)]
+            for option in options_of(find()):
+                default = f" = {option.default}" * bool(option.default)
+                lines += [
+                    f"    {option.name}: {option.type}{default}",
+                    *_wrapped(option.meaning, 8),
+                ]
+    return "\n".join(
+        (*lines, "", "xDSL's own passes can be used too:", *_wrapped(" ".join(stock), 4))
+    )
+
+
+def _wrapped(text: str, indent: int) -> list[str]:
+    margin = " " * indent
+    return textwrap.wrap(
+        text, _WIDTH, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+    )

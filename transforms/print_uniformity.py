@@ -1,0 +1,79 @@
+"""`kernel-print-uniformity`: prints each function with the analysis beside it, for FileCheck.
+
+    %t = kernel.thread_id x    // varying
+    scf.if %inside {           // divergent
+      kernel.barrier           // not reached together
+
+It changes nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import StringIO
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..analysis import Uniformity
+from ..dialects import kernel
+from ..dialects.printing import IrPrinter
+from ..dialects.traits import has
+from .manager import Analyses, FunctionPass
+
+_COMMENT_COLUMN = 72
+
+
+class _Annotator(IrPrinter):
+    """Notes on which line each op and each block starts."""
+
+    def __init__(self, text: StringIO, uniformity: Uniformity):
+        super().__init__(stream=text)
+        self._text, self._uniformity = text, uniformity
+        self._branches = {s.branch for s in uniformity.flow.stretches if s.transfers[1:]}
+        self.notes: list[tuple[int, str]] = []
+        """Each with an offset into its line."""
+
+    def _verdicts(self, values: Sequence[SSAValue]) -> list[str]:
+        return ["uniform" if self._uniformity.is_uniform(v) else "varying" for v in values]
+
+    def print_op(self, op: Operation) -> None:
+        words = self._verdicts(op.results)
+        if op in self._branches:
+            words.append(
+                "divergent branch" if self._uniformity.is_divergent(op) else "uniform branch"
+            )
+        if has(op, kernel.Convergent):
+            words.append(
+                "not " * (not self._uniformity.is_reached_together(op)) + "reached together"
+            )
+        self.notes.append((self._text.tell(), ", ".join(words)))
+        super().print_op(op)
+
+    def print_block(
+        self, block: Block, print_block_args: bool = True, print_block_terminator: bool = True
+    ) -> None:
+        if (block.args and not isinstance(block.parent_op(), kernel.Function)) or block.prev_block:
+            verdicts = ", ".join(self._verdicts(block.args))
+            # A block's own line follows a line break. Otherwise its op's line has its arguments.
+            self.notes.append(
+                (self._text.tell() + print_block_args, verdicts and f"arguments: {verdicts}")
+            )
+        super().print_block(block, print_block_args, print_block_terminator)
+
+
+@dataclass(frozen=True)
+class PrintUniformity(FunctionPass):
+    """Prints each function, and beside each line whether all threads agree there."""
+
+    name = "kernel-print-uniformity"
+
+    def run(self, function: kernel.Function, analyses: Analyses) -> bool:
+        printer = _Annotator(text := StringIO(), analyses.get(Uniformity))
+        printer.print_op(function)
+        pending, end = [note for note in reversed(printer.notes) if note[1]], 0
+        for line in text.getvalue().split("\n"):
+            end += len(line) + 1
+            notes: list[str] = []
+            while pending and pending[-1][0] < end:
+                notes.append(pending.pop()[1])
+            print(f"{line:{_COMMENT_COLUMN}}  // {'; '.join(notes)}" if notes else line)
+        return False
