@@ -36,11 +36,13 @@ def _counted(count: int, noun: str) -> str:
 
 def _node(stretch: Stretch, uniformity: Uniformity, file: str | None) -> str:
     ops = [*stretch.ops, *filter(None, [stretch.branch])]
+    if not ops and not stretch.returns:
+        return "[shape=point, height=0.07, fillcolor=black]"
     places = (position_of(op) for op in ops if op.name != "arith.constant")
     lines = sorted({place.line for place in places if place and place.file == file})
     span = [f"lines {lines[0]}-{lines[-1]}" if lines[1:] else f"line {lines[0]}"] if lines else []
     waits = Counter(op.name for op in stretch.ops if has(op, kernel.Convergent))
-    parts = [", ".join((*span, _counted(len(stretch.ops), "op")))]
+    parts = [", ".join((*span, _counted(len(stretch.ops), "op")))] * bool(ops)
     parts += [name.removeprefix("kernel.") + f" x{n}" * (n > 1) for name, n in waits.items()]
     parts += ["return"] * stretch.returns
     style = f", fillcolor={_BARRIER}" * any(has(op, kernel.Barrier) for op in ops)

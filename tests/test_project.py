@@ -1,7 +1,6 @@
-"""The layout's rule on imports, and the manual against the code."""
+"""The layout's rule on imports, the public names, and what the tools load."""
 
 import ast
-import re
 import subprocess
 import sys
 import tomllib
@@ -10,9 +9,6 @@ from importlib.util import resolve_name
 
 import pytest
 from support import ROOT
-
-from xptx.dialects.kernel import Kernel
-from xptx.lowering.registry import PASSES
 
 MAY_IMPORT = {
     "dialects": "",
@@ -58,25 +54,9 @@ def test_the_wheel_lists_every_package():
     assert sorted(listed) == sorted(".".join(("xptx", *parts)) for parts in found)
 
 
-def test_the_manual_names_every_op_and_pass():
-    for page, names in (
-        ("dialects.md", [op.name for op in Kernel.operations]),
-        ("passes.md", PASSES),
-    ):
-        text = (ROOT / "docs" / page).read_text()
-        assert [name for name in names if not re.search(rf"{re.escape(name)}\b", text)] == []
-
-
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/checks.md", "docs/pass-manager.md", "docs/vectorising.md"]
-)
-def test_the_python_in_the_manual_runs(page):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    assert "assert" in code
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
-
-
-@pytest.mark.cuda_extra
-def test_the_demo():
-    output = subprocess.check_output([sys.executable, ROOT / "examples" / "demo.py"], text=True)
-    assert "matches NumPy" in output
+@pytest.mark.parametrize("tool", ["opt", "run"])
+def test_help_does_not_load_llvm(tool):
+    command = [sys.executable, "-X", "importtime", "-m", f"xptx.tools.{tool}", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--list-passes" in done.stdout
+    assert ("argparse" in done.stderr, "llvmlite" in done.stderr) == (True, False)

@@ -62,7 +62,7 @@ class StatisticsTarget(PtxTarget):
         found = statistics(super().text(module), arch)
         titles = [field.replace("_", " ") for field in Statistics._fields]
         lines = ["  ".join((*titles, f"kernel ({arch})"))]
-        for name, figures in sorted(found.items()):
+        for name, figures in sorted(found.items(), key=lambda pair: plain_name(pair[0])):
             cells = (f"{n:{len(title)}}" for n, title in zip(figures, titles, strict=True))
             lines.append("  ".join((*cells, plain_name(name))))
         return "\n".join((*lines, ""))

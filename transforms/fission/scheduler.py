@@ -186,16 +186,27 @@ class _Scheduler:
                 for reason, mask in masks.items():
                     mask.set(mask.get() | wait.eq(reason).resize(i32) << lane)
             ready.set(0)
-            # Lanes that ask who is with them wait until nobody else can come.
+            # Lanes that ask who is with them wait until nobody else can come. Those furthest
+            # behind go first, so that a warp meets again after a branch, as on a GPU.
             for reason in (Wait.WARP, Wait.CONVERGENCE):
                 if reason in masks:
                     with b.when(ready.get().eq(0)):
-                        ready.set(self._release_lanes(index, warp, masks[reason].get(), live.get()))
+                        waiting = masks[reason].get()
+                        if reason == Wait.CONVERGENCE:
+                            waiting = self._hindmost(index, waiting)
+                        ready.set(self._release_lanes(index, warp, waiting, live.get()))
                         masks[reason].set(masks[reason].get() & ~ready.get())
             b.jump_if(ready.get().eq(0), done)
         Warp.LIVE.set(warp, live.get())
         for reason, mask in masks.items():
             _MASKS[reason].set(warp, mask.get())
+
+    def _hindmost(self, index: Term, lanes: Term) -> Term:
+        b = self._b
+        lowest = b.variable(b.constant(-1, i64))
+        with b.each_bit(lanes) as lane:
+            lowest.set(lowest.get().umin(Thread.KEY.get(self._thread(index, lane))))
+        return self._lanes_where(index, lanes, Thread.KEY, lowest.get())
 
     def _lanes_where(self, index: Term, lanes: Term, field: Field, value: Term) -> Term:
         """Those of `lanes` in whose record `field` holds `value`."""

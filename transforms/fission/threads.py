@@ -227,7 +227,7 @@ class ThreadFunction:
         else:
             self.sites.append(len(self._roles.sites))
             self._roles.sites.append(op)
-            deposit(op, b[self._thread], self.sites[-1])
+            deposit(op, b[self._thread], self.sites[-1], self._roles.ranks.get(op, 0))
             self._suspend(b, wait)
             replace(op, [term.value for term in collect(op, b[self._thread])])
         b.jump(rest)

@@ -64,7 +64,7 @@ def _is_checked(access: Operation) -> bool:
     return isinstance(access.operands[0].owner, kernel.CheckAccessOp)
 
 
-def deposit(op: Operation, thread: Term, site: int) -> None:
+def deposit(op: Operation, thread: Term, site: int, rank: int) -> None:
     """Tells the scheduler what the thread waits for."""
     b = thread.builder
     Thread.SITE.set(thread, site)
@@ -78,8 +78,8 @@ def deposit(op: Operation, thread: Term, site: int) -> None:
         mask = b.constant(ALL_LANES) if op.mask is None else b[op.mask]
         key = mask.resize(i64) | _WARP_OPS.index(type(op)) << 32
         offer = None if isinstance(op, kernel.WarpSyncOp) else op.operands[0]
-    else:  # Its mask is empty, so it waits for nobody, and its group is those at the same site.
-        key = b.constant(site << 32, i64)
+    else:  # Its mask is empty, so it waits for nobody, and its group is those of the same rank.
+        key = b.constant(rank << 32, i64)
     Thread.KEY.set(thread, key)
     if offer is not None:
         Thread.OFFER.set(thread, b[offer].as_bits().resize(i64))
