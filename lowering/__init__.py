@@ -5,15 +5,11 @@ Importing this package loads neither xDSL nor LLVM; using it does.
 
 from typing import TYPE_CHECKING
 
+from ..dialects.lazy import lazy_names
+
 if TYPE_CHECKING:
     from .gpu_pipeline import to_ptx
 
 __all__ = ["to_ptx"]
 
-
-def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import gpu_pipeline
-
-    return getattr(gpu_pipeline, name)
+__getattr__ = lazy_names(__name__, {".gpu_pipeline": "to_ptx"})

@@ -6,6 +6,7 @@ Importing this package loads no xDSL; compiling something does.
 from typing import TYPE_CHECKING
 
 from ..dialects.errors import CompileError
+from ..dialects.lazy import lazy_names
 from .errors import DeviceError, KernelFault, LaunchError, PassMismatch
 from .paths import CpuPath
 from .program import Kernel, Program, load
@@ -26,10 +27,4 @@ __all__ = [
     "load",
 ]
 
-
-def __getattr__(name: str) -> object:
-    if name != "compare_passes":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .comparison import compare_passes
-
-    return compare_passes
+__getattr__ = lazy_names(__name__, {".comparison": "compare_passes"})

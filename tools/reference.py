@@ -7,10 +7,9 @@ import inspect
 import re
 from collections.abc import Iterator
 from enum import Enum
-from typing import cast, get_args
+from typing import get_args
 
-from xdsl.ir import Attribute
-from xdsl.irdl import IRDLOperation
+from xdsl.ir import Attribute, Operation
 
 from .. import transforms
 from ..dialects import kernel, ptx
@@ -51,19 +50,20 @@ def _description(of: type) -> str:
     )
 
 
-def _op(of: type[IRDLOperation]) -> Iterator[str]:
+def _op(of: type[Operation]) -> Iterator[str]:
     yield f"### {of.name}\n\n{_description(of)}\n"
     signature = inspect.signature(of.__init__).parameters.values()
     names = [
         "*" * (p.kind == p.VAR_POSITIONAL) + p.name + "=..." * (p.default is not p.empty)
         for p in list(signature)[1:]
     ]
-    call = f"({', '.join(names)})"
-    if "operands=..." in names:  # It has no constructor of its own.
-        call = ".create(...)" if of.get_irdl_definition().operands else "()"
+    # Without a constructor of its own, it has xDSL's.
+    call = "()" if "operands=..." in names else f"({', '.join(names)})"
     traits = (kernel.Barrier, kernel.Convergent, kernel.NoReturn, kernel.Varying)
     held = ", ".join(f"`{trait.__name__}`" for trait in traits if of.has_trait(trait))
-    yield f"Python: `{of.__name__}{call}`.{f' Traits: {held}.' * bool(held)}\n"
+    is_public = of.__name__ in kernel.__all__ or of.name.startswith("ptx.")
+    made = f"Python: `{of.__name__}{call}`." if is_public else "Only the CPU's passes make it."
+    yield f"{made}{f' Traits: {held}.' * bool(held)}\n"
 
 
 def _attribute(of: type[Attribute]) -> Iterator[str]:
@@ -86,7 +86,7 @@ def reference() -> str:
         ptx.AsmOp,
         ptx.SpecialRegisterOp,
     ):
-        lines += _op(cast(type[IRDLOperation], op))
+        lines += _op(op)
     lines.append("## Types and attributes\n")
     for attribute in sorted(kernel.Kernel.attributes, key=lambda each: each.name):
         lines += _attribute(attribute)

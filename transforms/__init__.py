@@ -6,6 +6,8 @@ A name is imported when it is first used, so that a pipeline only loads the pass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ..dialects.lazy import lazy_names
+
 if TYPE_CHECKING:
     from ..dialects.builder import Builder
     from ..dialects.rewriting import Rewriter, apply_patterns
@@ -71,9 +73,4 @@ _HOMES = {
     ".vectorise": "Vectorise",
 }
 
-
-def __getattr__(name: str) -> object:
-    for module, names in _HOMES.items():
-        if name in names.split():
-            return getattr(import_module(module, __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)
