@@ -56,7 +56,7 @@ def _field_docstrings(of: type) -> dict[str, str]:
     found: dict[str, str] = {}
     with suppress(OSError, TypeError, SyntaxError):
         definition = ast.parse(textwrap.dedent(inspect.getsource(of))).body[0]
-        for pair in pairwise(getattr(definition, "body", ())):
+        for pair in pairwise(definition.body if isinstance(definition, ast.ClassDef) else []):
             match pair:
                 case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                     found[name] = " ".join(text.split())

@@ -3,7 +3,6 @@
 A name is imported when it is first used, so that a pipeline only loads the passes that it runs.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ..dialects.lazy import lazy_names

@@ -3,7 +3,7 @@
 import inspect
 import shlex
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,17 +27,17 @@ Given = str | ModulePass | Sequence[str | ModulePass]
 
 
 def passes_of(given: Given, known: Passes = PASSES) -> list[ModulePass]:
-    passes: list[ModulePass] = []
-    items: Iterable[object] = [given] if isinstance(given, str | ModulePass | type) else given
-    for each in items:
-        if isinstance(each, str):
-            passes += parse_pipeline(each, known)
-        elif isinstance(each, ModulePass):
-            passes.append(each)
-        else:
-            hint = f"; pass {each.__name__}(), not its class" if isinstance(each, type) else ""
-            raise CompileError(f"{each!r} is neither a pipeline nor a pass{hint}")
-    return passes
+    items = [given] if isinstance(given, str | ModulePass | type) else given
+    return [each for item in items for each in _passes_in(item, known)]
+
+
+def _passes_in(item: object, known: Passes) -> list[ModulePass]:
+    if isinstance(item, str):
+        return parse_pipeline(item, known)
+    if isinstance(item, ModulePass):
+        return [item]
+    hint = f"; give {item.__name__}(), not its class" if isinstance(item, type) else ""
+    raise CompileError(f"{item!r} is neither a pipeline nor a pass{hint}")
 
 
 def name_of(each: ModulePass) -> str:

@@ -24,7 +24,7 @@ def loop_headers(function: kernel.Function) -> list[Block]:
     return list(dict.fromkeys(targets))
 
 
-def _questions_in_order(function: kernel.Function) -> list[Operation]:
+def _questions_in_order(function: kernel.Function) -> list[kernel.ActiveMaskOp]:
     """Its `kernel.active_mask` ops in reverse postorder, but with no loop interrupted."""
     ops = [op for op in walk(function) if isinstance(op, kernel.ActiveMaskOp)]
     if len(ops) < 2:
