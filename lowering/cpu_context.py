@@ -23,6 +23,7 @@ from ..dialects.kernel.layout import align_up
 from ..dialects.location import error_at, position_of
 from ..dialects.rewriting import Replacement, Rules, apply_patterns, erase, rewrites, walk
 from ..dialects.symbols import Symbols, entries, referenced_symbol
+from ..transforms.expand.effects import STATIC_END
 from .abi import (
     ARGUMENT_BYTES,
     Checks,
@@ -142,12 +143,13 @@ class _ContextRules(Rules):
                     self._shared[variable.sym_name.data] = align_up(end, variable.aligned_to)
                     end = self._shared[variable.sym_name.data] + variable.size + gap
         self.dynamic_start = align_up(end, alignment)
+        self._static_end = align_up(end - gap * len(self._shared), alignment)
 
     def checks(self) -> Checks:
         variables = {name: cast(kernel.GlobalOp, self._symbols[name]) for name in self._shared}
         shared = (
             *((name, offset, variables[name].size) for name, offset in self._shared.items()),
-            *((name, self.dynamic_start, None) for name in self._dynamic),
+            *((name, self.dynamic_start, None) for name in self._dynamic if name != STATIC_END),
         )
         calls = self._checker
         return Checks(tuple(calls.places), tuple(calls.origins), shared, calls.uses_heap)
@@ -200,6 +202,7 @@ class _ContextRules(Rules):
             return b.constant(function_address(name), i64).to_pointer()
         if variable.space.data == Space.SHARED:
             offset = self._shared.get(name, self.dynamic_start)
+            offset = self._static_end if name == STATIC_END else offset
             return self._get(b, Slot.SHARED_BASE).offset(offset).cast(Space.SHARED)
         if variable.linkage.data == Linkage.EXTERN:
             raise error_at(op, f"the variable '{name}' is declared, but not defined")

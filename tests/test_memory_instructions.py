@@ -231,9 +231,11 @@ def test_the_shared_memory_that_cuda_reserves(route):
     assert data.tolist() == [[t, t ^ 33, -1, 1] for t in range(64)]
 
 
-def test_the_total_of_shared_memory_is_in_units_of_128_bytes():
+@pytest.mark.parametrize("check", [False, True])
+def test_the_total_of_shared_memory_is_in_units_of_128_bytes(check):
     body = "st.volatile.shared.u32 [near], t; mov.u32 r0, %total_smem_size; st.global.u32 [at], r0;"
-    load(kernel(body, 4))["k"].launch(1, 1, data := np.zeros(1, "u4"), shared_bytes=1000)
+    program = load(kernel(body, 4), check=check)
+    program["k"].launch(1, 1, data := np.zeros(1, "u4"), shared_bytes=1000)
     assert data[0] == 96 * 4 + 1024
 
 

@@ -43,6 +43,8 @@ _RESERVED_OFFSETS = {
 }
 """Shared memory that CUDA keeps for itself. Cooperative groups join several warps through it."""
 _SHARED_UNIT = 128
+STATIC_END = "$static_end"
+"""A dynamic shared variable whose address only stands for the size of the static ones."""
 
 
 def source_lane(kind: Shuffle, lane: Term, operand: Term, control: Term) -> tuple[Term, Term]:
@@ -159,7 +161,7 @@ class EffectRules(MatrixAccessRules, CopyRules):
         if name in _RESERVED_OFFSETS:
             return self._shared(b, "$reserved", _RESERVED_BYTES) + _RESERVED_OFFSETS[name]
         if name == "total_smem_size":
-            end = self._shared(b, "$dynamic", DYNAMIC_INDEX) + b.add(kernel.SharedBytesOp(i32))
+            end = self._shared(b, STATIC_END, DYNAMIC_INDEX) + b.add(kernel.SharedBytesOp(i32))
             return end + (_SHARED_UNIT - 1) & -_SHARED_UNIT
         if name == "warpid":
             return _linear_thread_id(b) >> 5
