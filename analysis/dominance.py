@@ -1,6 +1,5 @@
 """Dominators, by the simple form of Lengauer and Tarjan's algorithm (1979)."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Generic
 
@@ -42,7 +41,7 @@ class DominatorTree(Generic[Node]):
         return size
 
     @cached_property
-    def _number(self) -> dict[Node, int]:
+    def number(self) -> dict[Node, int]:
         """A preorder numbering, in which the nodes that one dominates follow it."""
         number = {self.entry: 0}
         for node in self.order:
@@ -54,28 +53,15 @@ class DominatorTree(Generic[Node]):
 
     def dominates(self, upper: Node, lower: Node) -> bool:
         """Every node dominates itself."""
-        return 0 <= self._number[lower] - self._number[upper] < self.size[upper]
+        return 0 <= self.number[lower] - self.number[upper] < self.size[upper]
 
     @cached_property
-    def _frontiers(self) -> dict[Node, list[Node]]:
-        frontiers: dict[Node, list[Node]] = {node: [] for node in self.order}
-        for join in self.order[1:]:
-            for node in self.predecessors[join]:
-                while node != self.parent[join] and frontiers[node][-1:] != [join]:
-                    frontiers[node].append(join)
-                    node = self.parent[node]
-        return frontiers
-
-    def merge_points(self, nodes: Iterable[Node]) -> set[Node]:
-        """The iterated dominance frontier: where a definition in `nodes` meets another."""
-        found: set[Node] = set()
-        pending = list(nodes)
-        while pending:
-            for join in self._frontiers[pending.pop()]:
-                if join not in found:
-                    found.add(join)
-                    pending.append(join)
-        return found
+    def depth(self) -> dict[Node, int]:
+        """How many other nodes dominate each one."""
+        depth = {self.entry: 0}
+        for node in self.order[1:]:
+            depth[node] = depth[self.parent[node]] + 1
+        return depth
 
 
 def block_dominators(scope: Region | Function) -> DominatorTree[Block]:

@@ -18,12 +18,15 @@ class Loop(Generic[Node]):
 
     Attributes:
         headers: The nodes at which it is entered. An irreducible loop has several.
+        inner_headers: Of a loop at the forest's greatest depth, the further nodes to which an edge
+            leads back. They stand for its inner loops, which are not listed.
         nodes: All of its nodes, those of inner loops too, in reverse postorder.
     """
 
     headers: list[Node]
     nodes: dict[Node, None]
     parent: Loop[Node] | None = field(default=None, repr=False)
+    inner_headers: list[Node] = field(default_factory=list[Node])
 
     def __contains__(self, node: Node) -> bool:
         return node in self.nodes
@@ -32,21 +35,23 @@ class Loop(Generic[Node]):
 class LoopForest(Generic[Node]):
     """The loops among the nodes that the entry reaches.
 
+    Each level of nesting takes a pass over its nodes, so `deepest` bounds the time.
+
     Attributes:
         loops: All loops, each before those within it.
         innermost: The innermost loop of each node that is in one.
     """
 
-    def __init__(self, entry: Node, successors: Successors[Node]):
+    def __init__(self, entry: Node, successors: Successors[Node], deepest: int | None = None):
         self.order = reverse_postorder(entry, successors)
         self.loops: list[Loop[Node]] = []
         self.innermost: dict[Node, Loop[Node]] = {}
         position = {node: index for index, node in enumerate(self.order)}
         targets = {node: list(successors(node)) for node in self.order}
         sources = predecessors(self.order, targets.__getitem__)
-        pending: list[tuple[list[Node], Loop[Node] | None]] = [(self.order, None)]
+        pending: list[tuple[list[Node], Loop[Node] | None, int]] = [(self.order, None, 1)]
         while pending:
-            candidates, parent = pending.pop()
+            candidates, parent, depth = pending.pop()
             for cycle in _cycles(candidates, targets):
                 nodes = dict.fromkeys(sorted(cycle, key=position.__getitem__))
                 entered = {
@@ -56,7 +61,15 @@ class LoopForest(Generic[Node]):
                 loop = Loop([node for node in nodes if entered[node]], nodes, parent)
                 self.loops.append(loop)
                 self.innermost.update(dict.fromkeys(nodes, loop))
-                pending.append(([node for node in nodes if not entered[node]], loop))
+                rest = [node for node in nodes if not entered[node]]
+                if depth != deepest:
+                    pending.append((rest, loop, depth + 1))
+                    continue
+                loop.inner_headers = [
+                    node
+                    for node in rest
+                    if any(position[s] >= position[node] for s in sources[node])
+                ]
 
 
 def _cycles(nodes: list[Node], targets: dict[Node, list[Node]]) -> list[list[Node]]:
@@ -65,7 +78,7 @@ def _cycles(nodes: list[Node], targets: dict[Node, list[Node]]) -> list[list[Nod
     return [cycle for cycle in reversed(found) if len(cycle) > 1 or cycle[0] in targets[cycle[0]]]
 
 
-def block_loops(scope: Region | Function) -> LoopForest[Block]:
+def block_loops(scope: Region | Function, deepest: int | None = None) -> LoopForest[Block]:
     """The loops among the blocks of a region, or of a function's body."""
     region = scope if isinstance(scope, Region) else scope.body
-    return LoopForest(region.blocks[0], block_successors)
+    return LoopForest(region.blocks[0], block_successors, deepest)

@@ -10,10 +10,14 @@ Otherwise it is *varying*. A value varies if
 - it is used outside a loop that threads leave in different trips.
 
 The analysis errs towards varying. It takes the kernel to be free of data races.
+
+Each divergent branch is examined over all the code up to its meeting point, which takes quadratic
+time where many such ranges overlap. So that work has a budget. Beyond it, every merge and load in a
+long range counts as varying.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from xdsl.dialects import scf
@@ -25,14 +29,18 @@ from ..dialects.symbols import CALLS
 from ..dialects.traits import has, is_pure
 from .dominance import DominatorTree
 from .flow import FlowGraph, Stretch, following
-from .graphs import components, predecessors, reachable
+from .graphs import predecessors, reachable
+from .meetings import Meetings
 
 UNIFORM = "kernel.uniform"
 """On a barrier of an entry: all threads reach it together, though its IR no longer shows that."""
 
-_Graph = Callable[[Stretch], Sequence[Stretch]]
+_SHORT_RANGE = 100
+"""The weight of the code after a branch that is examined whatever is left of the budget."""
+_LEAST_BUDGET = 100_000
 _UNCHANGING = (kernel.pointer(kernel.Space.CONSTANT), kernel.pointer(kernel.Space.PARAM))
 _COMMON = (kernel.pointer(kernel.Space.GLOBAL), kernel.pointer(kernel.Space.SHARED))
+_COMMON_ROOTS = ("kernel.shared", "kernel.address_of", "memref.get_global")
 
 
 class Uniformity:
@@ -60,6 +68,10 @@ class Uniformity:
         self._varying: set[SSAValue] = set()
         self._divergent: set[Stretch] = set()
         self._pending: list[SSAValue | Stretch] = []
+        self._weights = {stretch: _weight(stretch) for stretch in stretches}
+        self._budget = _LEAST_BUDGET + sum(self._weights.values())
+        self._blurred: set[Stretch] = set()
+        self._common: dict[SSAValue, bool] = {}
         # What turns varying or divergent with each value, and where the value is used for it.
         self._dependents: dict[SSAValue, list[tuple[Stretch, SSAValue | Stretch]]]
         self._dependents = defaultdict(list)
@@ -123,11 +135,19 @@ class Uniformity:
 
     def _is_common(self, address: SSAValue) -> bool:
         """Whether the same address is the same memory for every thread."""
-        while (op := defining_op(address)) is not None and address.type not in _COMMON:
-            if not isinstance(op, kernel.OffsetOp | kernel.CastOp | kernel.ElementOp):
-                return op.name in ("kernel.shared", "kernel.address_of", "memref.get_global")
-            address = op.operands[0]
-        return address.type in _COMMON or address in self.flow.entry.parameters
+        passed: list[SSAValue] = []
+        while address not in self._common:
+            op = defining_op(address)
+            if op is None or address.type in _COMMON:
+                is_parameter = address in self.flow.entry.parameters
+                self._common[address] = address.type in _COMMON or is_parameter
+            elif isinstance(op, kernel.OffsetOp | kernel.CastOp | kernel.ElementOp):
+                passed.append(address)
+                address = op.operands[0]
+            else:
+                self._common[address] = op.name in _COMMON_ROOTS
+        self._common.update(dict.fromkeys(passed, self._common[address]))
+        return self._common[address]
 
     def _mark(self, *items: SSAValue | Stretch) -> None:
         for item in items:
@@ -150,31 +170,56 @@ class Uniformity:
         """Marks what depends on the way that each thread takes at a divergent branch."""
         if len(_onward(branch)) < 2:
             return
-        meeting = self._meeting_points.get(branch)
-        apart = _influence(branch, meeting, following)
-        for join in _joins(branch, meeting):
-            for index, parameter in enumerate(join.parameters):
-                merged = {
-                    arguments[index]
-                    for source in self._sources[join]
-                    if source is branch or source in apart
-                    for target, arguments in source.transfers
-                    if target is join
-                }
-                if len(merged) > 1:
-                    self._mark(parameter)
+        meeting = self._meetings.point(branch)
+        apart = self._range(branch, meeting)
+        if apart is None:
+            for stretch in self._meetings.cover(branch, following):
+                self._blur(stretch)
+                self._mark(*(r for op in stretch.ops if not is_pure(op) for r in op.results))
+            if meeting is not None:
+                self._blur(meeting)
+            return
+        joins = set(_joins(branch, meeting))
+        merged: dict[SSAValue, SSAValue] = {}
+        for source in (branch, *apart):
+            for target, arguments in source.transfers:
+                for parameter, argument in zip(target.parameters, arguments, strict=True):
+                    if target in joins and merged.setdefault(parameter, argument) is not argument:
+                        self._mark(parameter)
         if branch not in apart:
             return
-        cycle = reachable([branch], lambda node: [s for s in self._sources[node] if s in apart])
+        sources = predecessors(apart, lambda node: [s for s in following(node) if s in apart])
+        cycle = reachable([branch], sources.__getitem__)
         for stretch in cycle:
             for value in (*stretch.parameters, *(r for op in stretch.ops for r in op.results)):
                 self._divergent_cycles[value].append(cycle)
                 uses = self._dependents.get(value, ())
                 self._mark(*(dependent for place, dependent in uses if place not in cycle))
 
+    def _range(self, branch: Stretch, meeting: Stretch | None) -> dict[Stretch, None] | None:
+        """What threads may run between a branch and its meeting point, if the budget allows."""
+        found: dict[Stretch, None] = {}
+        pending, weight, allowed = following(branch), 0, max(self._budget, _SHORT_RANGE)
+        while pending:
+            if (stretch := pending.pop()) is not meeting and stretch not in found:
+                found[stretch] = None
+                weight += self._weights[stretch]
+                if weight > allowed:
+                    self._budget = 0
+                    return None
+                pending += following(stretch)
+        if weight > _SHORT_RANGE:
+            self._budget -= weight
+        return found
+
+    def _blur(self, stretch: Stretch) -> None:
+        if stretch not in self._blurred and len(self._sources[stretch]) > 1:
+            self._blurred.add(stretch)
+            self._mark(*stretch.parameters)
+
     @cached_property
-    def _meeting_points(self) -> dict[Stretch, Stretch]:
-        return _post_dominators(self.flow.stretches, _onward)
+    def _meetings(self) -> Meetings:
+        return Meetings(self.flow.stretches, _onward)
 
     @cached_property
     def _under_divergence(self) -> set[Stretch]:
@@ -188,17 +233,20 @@ class Uniformity:
             targets = following(stretch)
             return [target for target in targets if target in still_waiting] or targets
 
-        meeting_points = _post_dominators(stretches, staying)
+        meetings = Meetings(stretches, staying)
         under: set[Stretch] = set()
+        leaving: list[Stretch] = []
         for branch in stretches:
             if branch in self._divergent:
-                if len(set(staying(branch))) > 1:
-                    under.update(_influence(branch, meeting_points.get(branch), staying))
-                leaving = [s for s in following(branch) if s not in staying(branch)]
-                under.update(
-                    reachable(leaving, lambda s: [t for t in following(s) if t not in under])
-                )
-        return under
+                stay = set(staying(branch))
+                if len(stay) > 1:
+                    under.update(meetings.cover(branch, staying))
+                leaving += [target for target in following(branch) if target not in stay]
+        return under.union(reachable(leaving, following))
+
+
+def _weight(stretch: Stretch) -> int:
+    return 1 + len(stretch.ops) + sum(1 + len(edge.arguments) for edge in stretch.transfers)
 
 
 def _may_wait(op: Operation) -> bool:
@@ -238,36 +286,6 @@ def _is_dead_end(stretch: Stretch) -> bool:
     """Whether threads that go here compute nothing more."""
     ends = not stretch.transfers and not stretch.parameters
     return ends and not any(op.results for op in stretch.ops)
-
-
-def _post_dominators(stretches: Sequence[Stretch], graph: _Graph) -> dict[Stretch, Stretch]:
-    """For each stretch that has one, the nearest other stretch that all its paths pass."""
-    end = Stretch()
-    sources = predecessors(stretches, graph)
-    position = {stretch: index for index, stretch in enumerate(stretches)}
-    sources[end] = []
-    next_trip: dict[Stretch, Stretch] = {}
-    for group in components(stretches, graph):
-        members = set(group)
-        if any(target not in members for stretch in group for target in graph(stretch)):
-            continue
-        last = first = min(group, key=position.__getitem__)
-        if graph(first):  # In an endless loop, paths end where its next trip would start.
-            next_trip[last := Stretch()] = first
-            sources[last] = [source for source in sources[first] if source in members]
-            sources[first] = [source for source in sources[first] if source not in members]
-        sources[end].append(last)
-    parents = DominatorTree(end, sources.__getitem__).parent
-    return {s: next_trip.get(parent, parent) for s, parent in parents.items() if parent is not end}
-
-
-def _influence(branch: Stretch, meeting: Stretch | None, graph: _Graph) -> dict[Stretch, None]:
-    """The stretches that threads may run between a branch and its meeting point."""
-
-    def before_meeting(stretch: Stretch) -> list[Stretch]:
-        return [target for target in graph(stretch) if target is not meeting]
-
-    return reachable(before_meeting(branch), before_meeting)
 
 
 def _joins(branch: Stretch, meeting: Stretch | None) -> list[Stretch]:

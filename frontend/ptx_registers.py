@@ -12,6 +12,7 @@ from ..dialects import isa, ptx
 from ..dialects.branches import Edge, edges, set_edges, terminator
 from ..dialects.builder import Builder, Term
 from ..dialects.constants import literal
+from ..dialects.rewriting import set_arguments
 from .ptx_syntax import (
     Function,
     Group,
@@ -114,6 +115,7 @@ class Registers:
         self._usage = usage
         self._written: dict[Variable, dict[Block, SSAValue]] = defaultdict(dict)
         self._placeholders: dict[Block, dict[tuple[Variable, type], SSAValue]] = defaultdict(dict)
+        self._merges: dict[Block, list[BlockArgument]] = defaultdict(list)
 
     def read(self, register: Variable, wanted: Attribute | None = None) -> Term:
         """The register's value as a type of its width, or as whichever type it has."""
@@ -157,12 +159,15 @@ class Registers:
                 passed[source][block].append(
                     reinterpret(term, self._usage.home_type(register)).value
                 )
+        for block, merges in self._merges.items():
+            set_arguments(block, merges)
         for source, arguments in passed.items():
             branch = terminator(source)
             set_edges(branch, [Edge(target, arguments[target]) for target, _ in edges(branch)])
 
     def _merge(self, register: Variable, block: Block) -> SSAValue:
-        return block.insert_arg(self._usage.home_type(register), len(block.args))
+        self._merges[block].append(BlockArgument(self._usage.home_type(register), block, -1))
+        return self._merges[block][-1]
 
     def _zero(self, register: Variable) -> SSAValue:
         return self._builder.bits(0, self._usage.home_type(register)).value

@@ -13,16 +13,22 @@ from .blocks import tidy_blocks
 from .dead_code import erase_dead_code
 from .propagation import propagate_constants
 from .subexpressions import merge_subexpressions
+from .sweep import fold_in_order
+
+_STEPS = (propagate_constants, fold_in_order, tidy_blocks, merge_subexpressions, erase_dead_code)
+_MOST_ROUNDS = 12
+"""Kernels settle in a few. This bounds the time of one in which each round enables the next."""
 
 
 def simplify(function: kernel.Function) -> bool:
-    changed = False
-    while any([step(function) for step in _STEPS]):  # noqa: C419 - every step runs in each round
-        changed = True
+    changed, idle = False, 0
+    for step in _STEPS * _MOST_ROUNDS:
+        idle += 1
+        if step(function):
+            changed, idle = True, 0
+        elif idle == len(_STEPS):
+            break
     return changed
-
-
-_STEPS = (propagate_constants, tidy_blocks, merge_subexpressions, erase_dead_code)
 
 
 @dataclass(frozen=True)

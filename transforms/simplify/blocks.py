@@ -1,5 +1,7 @@
 """Cleans up control flow: decided branches, empty blocks, chains, and arguments with one value."""
 
+from functools import cache
+
 from xdsl.dialects import cf, scf
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
@@ -9,7 +11,7 @@ from ...dialects import kernel
 from ...dialects.branches import Edge, edges, jump, set_edges, successors, terminator
 from ...dialects.builder import Builder
 from ...dialects.constants import literal
-from ...dialects.rewriting import erase, walk
+from ...dialects.rewriting import erase, replace_uses, walk
 from ..flatten import erase_unreachable_blocks
 from .propagation import chosen_edge
 
@@ -20,14 +22,14 @@ def tidy_blocks(function: kernel.Function) -> bool:
     for region in (holder.regions[0] for holder in reversed(holders)):
         if region.first_block is not region.last_block:
             for block in region.blocks:
-                changed |= _decide(terminator(block))
+                changed |= decide_branch(terminator(block))
             changed |= _skip_empty_blocks(region)
             changed |= erase_unreachable_blocks(region)
             changed |= _merge_chains(region)
     return _forward_arguments(function) or changed
 
 
-def _decide(branch: Operation) -> bool:
+def decide_branch(branch: Operation) -> bool:
     if len(branch.successors) < 2:
         return False
     every, condition = edges(branch), literal(branch.operands[0])
@@ -60,20 +62,18 @@ def _skip_empty_blocks(region: Region) -> bool:
 
 def _merge_chains(region: Region) -> bool:
     changed = False
-    block = region.first_block
-    while block is not None:
-        branch = terminator(block)
-        if not isinstance(branch, cf.BranchOp) or not branch.successor.has_one_use():
-            block = block.next_block
-            continue
-        following = branch.successor
-        for parameter, argument in zip(following.args, branch.arguments, strict=True):
-            parameter.replace_all_uses_with(argument)
-        erase(branch)
-        for op in list(following.ops):
-            block.add_op(following.detach_op(op))
-        region.detach_block(following)
-        changed = True
+    for block in reverse_postorder(region.blocks[0], successors):  # Then no op moves twice.
+        while block.parent is not None:
+            branch = terminator(block)
+            if not isinstance(branch, cf.BranchOp) or not branch.successor.has_one_use():
+                break
+            following = branch.successor
+            replace_uses(dict(zip(following.args, branch.arguments, strict=True)))
+            erase(branch)
+            for op in list(following.ops):
+                block.add_op(following.detach_op(op))
+            region.detach_block(following)
+            changed = True
     return changed
 
 
@@ -89,30 +89,35 @@ def _forward_arguments(function: kernel.Function) -> bool:
             ]:
                 incoming.setdefault(parameter, []).append(argument)
     same: dict[SSAValue, SSAValue] = {}
+    edges_of = cache(edges)
+
+    def all_edges_pass(value: SSAValue, parameter: BlockArgument) -> bool:
+        """Ops that end the thread hide paths from the flow graph that the verifier still sees."""
+        arriving = (edges_of(use.operation)[use.index] for use in parameter.block.uses)
+        passed = (edge.arguments[parameter.index] for edge in arriving)
+        return all(same.get(argument, argument) in (value, parameter) for argument in passed)
+
+    def is_visible(value: SSAValue, at: SSAValue) -> bool:
+        """Whether `value`, which every path to the merge `at` defines, is in scope there."""
+        home, place = _block_of(value), _block_of(at)
+        assert home.parent is not None
+        if home.parent is place.parent and home is not place:
+            return not isinstance(at, BlockArgument) or all_edges_pass(value, at)
+        return home.parent.is_ancestor(place)
+
     for parameter, arguments in incoming.items():
         values = {same.get(argument, argument) for argument in arguments} - {parameter}
         if len(values) == 1 and parameter.first_use is not None:
             (value,) = values
-            if value not in same and _is_visible(value, parameter):
+            if value not in same and is_visible(value, parameter):
                 same[parameter] = value
-                parameter.replace_all_uses_with(value)
+    for parameter, value in reversed(same.items()):
+        same[parameter] = same.get(value, value)
+    replace_uses(same)
     return bool(same)
 
 
-def _is_visible(value: SSAValue, at: SSAValue) -> bool:
-    """Whether `value`, which every path to the merge `at` defines, is in scope there."""
-    home, place = (
-        owner if isinstance(owner := each.owner, Block) else owner.parent for each in (value, at)
-    )
-    assert home is not None and home.parent is not None and place is not None
-    if home.parent is place.parent and home is not place:
-        # Ops that end the thread hide paths from the flow graph that the verifier still sees.
-        return isinstance(at.owner, Operation) or _all_edges_pass(value, at)
-    return home.parent.is_ancestor(place)
-
-
-def _all_edges_pass(value: SSAValue, parameter: SSAValue) -> bool:
-    assert isinstance(parameter, BlockArgument)
-    block = parameter.block
-    passed = (edges(use.operation)[use.index].arguments[parameter.index] for use in block.uses)
-    return all(argument in (value, parameter) for argument in passed)
+def _block_of(value: SSAValue) -> Block:
+    block = owner if isinstance(owner := value.owner, Block) else owner.parent
+    assert block is not None
+    return block

@@ -15,7 +15,7 @@ from ...analysis.graphs import reachable
 from ...dialects import kernel
 from ...dialects.branches import Edge, edges, set_edges, terminator
 from ...dialects.constants import signed_literal
-from ...dialects.rewriting import erase, walk
+from ...dialects.rewriting import erase, set_arguments, walk
 from ...dialects.traits import has, is_removable
 
 _Item = Operation | SSAValue
@@ -119,8 +119,9 @@ def _drop_definitions(op: Operation, live: set[_Item]) -> bool:
         dead = [argument for argument in dead if argument.block is not blocks[0]]
     elif isinstance(op, scf.ForOp):
         dead = [argument for argument in dead if argument.index]
-    for argument in reversed(dead):
-        argument.block.erase_arg(argument, safe_erase=False)
+    gone = set(dead)
+    for block in dict.fromkeys(argument.block for argument in dead):
+        set_arguments(block, [argument for argument in block.args if argument not in gone])
     results: list[OpResult] = [result for result in op.results if result in live]
     changed = bool(dead) or len(results) != len(op.results)
     for index, result in enumerate(results):

@@ -5,17 +5,24 @@ from collections.abc import Sequence
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import FunctionType, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ...analysis.ranges import value_range
 from ...dialects import function_values, kernel, ptx
 from ...dialects.branches import terminator
 from ...dialects.builder import Builder, Term, predicate
-from ...dialects.constants import defining_op, literal, signed_literal, to_signed
+from ...dialects.constants import (
+    constant_attribute,
+    defining_op,
+    literal,
+    signed_literal,
+    to_signed,
+)
 from ...dialects.equivalents import equivalent
 from ...dialects.kernel.layout import bit_width, is_integer
-from ...dialects.rewriting import Replacement, Rules, erase, rewrites
+from ...dialects.rewriting import Replacement, Rules, erase, replace, rewrites
 from ...dialects.symbols import Symbols, enclosing_module, referenced_symbol
-from .evaluation import TESTS
+from .evaluation import TESTS, evaluate
 
 # For `x op c`: the c that gives x, and the c that gives c.
 _NEUTRAL_AND_ABSORBING: dict[str, tuple[int, int | None]] = {
@@ -42,6 +49,23 @@ def _hoist(block: Block, before: Operation, arguments: Sequence[SSAValue] = ()) 
     for op in list(block.ops):
         before.parent.insert_op_before(block.detach_op(op), before)
     return passed
+
+
+class EvaluationPattern(RewritePattern):
+    """Replaces an op whose operands are all constant."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not op.name.startswith(("arith.", "math.")):
+            return
+        operands: list[int] = []
+        for operand in op.operands:
+            if (bits := literal(operand)) is None:
+                return
+            operands.append(bits)
+        bits = evaluate(op, operands)
+        if bits is not None and constant_attribute(bits, op.results[0].type) is not None:
+            replace(op, [Builder.before(op).bits(bits, op.results[0].type).value])
+            rewriter.has_done_action = True
 
 
 class FoldingRules(Rules):

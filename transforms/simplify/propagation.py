@@ -1,23 +1,23 @@
-"""Sparse conditional constant propagation (Wegman and Zadeck 1991), and then local folding.
+"""Sparse conditional constant propagation (Wegman and Zadeck 1991).
 
 A value counts as constant until a path that can run shows otherwise. So a cascade of branches,
 each decided by the last, folds in one go, and so does a loop that is left in its first trip.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis.flow import FlowGraph, Stretch, Transfer
+from ...analysis.flow import FlowGraph, Stretch
 from ...dialects import kernel
 from ...dialects.branches import case_values
 from ...dialects.builder import Builder
 from ...dialects.constants import constant_attribute, literal, to_signed
 from ...dialects.kernel.layout import bit_width
-from ...dialects.rewriting import apply_patterns
+from ...dialects.rewriting import replace_uses
 from .evaluation import evaluate
-from .folding import FoldingRules
 
 _VARIES = -1
 
@@ -44,26 +44,30 @@ class _Solver:
         flow = FlowGraph(function)
         self.known: dict[SSAValue, int] = dict.fromkeys(flow.entry.parameters, _VARIES)
         self._users: dict[SSAValue, list[Operation | Stretch]] = defaultdict(list)
-        self._running: set[Stretch] = set()
-        self._pending: list[Operation | Stretch] = []
+        # The parameters to which edges that can be taken pass each value.
+        self._receivers: dict[SSAValue, list[SSAValue]] = defaultdict(list)
+        self._taken: dict[Stretch, set[int]] = {}
+        self._pending: list[Operation | Stretch | SSAValue] = []
         self._start(flow.entry)
         while self._pending:
             item = self._pending.pop()
             if isinstance(item, Stretch):
                 self._leave(item)
-            else:
+            elif isinstance(item, Operation):
                 self._compute(item)
+            else:
+                for parameter in self._receivers[item]:
+                    self._meet(parameter, self.known[item])
 
     def _start(self, stretch: Stretch) -> None:
-        self._running.add(stretch)
+        self._taken[stretch] = set()
         for op in stretch.ops:
             if op.results:
                 self._compute(op)
                 if self.known.get(op.results[0]) != _VARIES:
                     for operand in op.operands:
                         self._users[operand].append(op)
-        passed = (value for transfer in stretch.transfers for value in transfer.arguments)
-        for value in dict.fromkeys((*stretch.conditions, *passed)):
+        for value in stretch.conditions:
             self._users[value].append(stretch)
         self._pending.append(stretch)
 
@@ -72,6 +76,8 @@ class _Solver:
         if old not in (bits, _VARIES):
             self.known[value] = bits if old is None else _VARIES
             self._pending += self._users.get(value, ())
+            if value in self._receivers:
+                self._pending.append(value)
 
     def _compute(self, op: Operation) -> None:
         operands = [self.known[operand] for operand in op.operands]
@@ -84,22 +90,26 @@ class _Solver:
             self._meet(result, _VARIES if bits is None else bits)
 
     def _leave(self, stretch: Stretch) -> None:
-        transfers: list[Transfer] = stretch.transfers
+        indices: Sequence[int] = range(len(stretch.transfers))
         if len(stretch.conditions) == 1 and stretch.branch is not None:
             if (condition := self.known[stretch.conditions[0]]) != _VARIES:
-                transfers = [transfers[chosen_edge(stretch.branch, condition)]]
-        for target, arguments in transfers:
-            values = [self.known[argument] for argument in arguments]
+                indices = [chosen_edge(stretch.branch, condition)]
+        taken = self._taken[stretch]
+        for index in (index for index in indices if index not in taken):
+            taken.add(index)
+            target, arguments = stretch.transfers[index]
             if isinstance(target.branch, scf.ForOp):
-                values[0] = _VARIES
-            for parameter, bits in zip(target.parameters, values, strict=True):
-                self._meet(parameter, bits)
-            if target not in self._running:
+                self._meet(target.parameters[0], _VARIES)
+            for parameter, argument in zip(target.parameters, arguments, strict=True):
+                self._meet(parameter, self.known[argument])
+                if self.known[argument] != _VARIES:
+                    self._receivers[argument].append(parameter)
+            if target not in self._taken:
                 self._start(target)
 
 
 def propagate_constants(function: kernel.Function) -> bool:
-    changed = False
+    constants: dict[SSAValue, SSAValue] = {}
     for value, bits in _Solver(function).known.items():
         if bits == _VARIES or value.first_use is None or literal(value) is not None:
             continue
@@ -110,6 +120,6 @@ def propagate_constants(function: kernel.Function) -> bool:
             b = Builder.at_start(owner, value.first_use.operation.location)
         else:
             b = Builder.before(owner)
-        value.replace_uses_with_if(b.bits(bits, value.type).value, lambda _: True)
-        changed = True
-    return apply_patterns(function, FoldingRules()) or changed
+        constants[value] = b.bits(bits, value.type).value
+    replace_uses(constants)
+    return bool(constants)

@@ -58,12 +58,12 @@ def _structure_region(region: Region) -> bool:
         separate_exits(region)
     else:
         unify_returns(region)
-    was_irreducible = make_reducible(region)
-    emission = Emission(region, Graph(region))
+    carried = make_reducible(region)
+    emission = Emission(region, Graph(region), carried)
     emission.run()
     for loop in emission.loops:
         raise_to_for(loop)
-    return was_irreducible or emission.made_selectors
+    return bool(carried) or emission.made_selectors
 
 
 class StructurePattern(RewritePattern):

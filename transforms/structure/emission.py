@@ -7,7 +7,7 @@ a test of the selector if control may be headed elsewhere by then.
 
 import heapq
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,11 +20,11 @@ from ...dialects.branches import case_values, edges, terminator
 from ...dialects.builder import INDEX, Builder
 from ...dialects.rewriting import erase
 from ...dialects.traits import has
-from .environment import Assignments, Environment, Incoming, Variable
+from .environment import Assignments, Environment, Variable
 from .graph import Graph, Node
-from .selectors import Pending, Selectors
+from .normal_form import DEEPEST, Carried
+from .selectors import Pending, Selectors, all_targets
 
-DEEPEST = 32
 _DEEPEST_FINAL_IF = 4
 """Up to here, an early exit at the end of an entry is written as `if`, without `kernel.exit`."""
 
@@ -56,9 +56,10 @@ class _Arm(NamedTuple):
 
 
 class Emission:
-    def __init__(self, region: Region, graph: Graph):
+    def __init__(self, region: Region, graph: Graph, carried: Carried):
         self._region = region
         self._graph = graph
+        self._carried = carried
         self._values = Environment(region.blocks)
         self._constants = Block()
         self._selectors = Selectors(Builder(self._constants, terminator(region.blocks[0]).location))
@@ -150,6 +151,11 @@ class Emission:
         self._values.send(*way)
         return Pending.only(way.target)
 
+    def _can_take_both(self, first: _Way, second: _Way) -> bool:
+        """Whether their arguments can be sent before it is known which is taken."""
+        targets = first.target, second.target
+        return first.target is not second.target and not self._values.share_slots(*targets)
+
     def _leave(self, s: _Sequence, end: Operation) -> Pending:
         last = s.b.block.last_op
         has_ended = last is not None and has(last, kernel.NoReturn)
@@ -178,6 +184,8 @@ class Emission:
             for way in ways
             if way.target in dominated and way.target.entries == 1
             if s.depth < DEEPEST or (way.target.size == 1 and not way.target.targets)
+            # Every arm would have to yield all that any arm gives to the carried values.
+            if not self._carried.get(node.block)
         ]
         ends_entry = s.is_final and not s.waiting and not any(n.completes for n in node.dominated)
         if cases is None:
@@ -190,9 +198,9 @@ class Emission:
                 return self._guard_clause(
                     s, node, condition, ways, min(dead_ends, key=lambda n: n.size)
                 )
-            if not nested and ways[0].target is not ways[1].target:
+            if not nested and self._can_take_both(*ways):
                 self._defer(s, node.dominated)
-                targets = frozenset(target for way in ways for target in self._take(way).targets)
+                targets = all_targets([self._take(way) for way in ways])
                 return Pending(targets, condition, ways[0].target)
         inside = set(nested)
         is_final = ends_entry and inside == dominated
@@ -241,7 +249,7 @@ class Emission:
         arms: list[_Arm],
     ) -> Pending:
         """Builds the `scf.if` or `scf.index_switch` that holds the arms."""
-        targets = frozenset[Node]().union(*(arm.pending.targets for arm in arms))
+        targets = all_targets([arm.pending for arm in arms])
         chosen = _flagged(targets, [arm.pending for arm in arms])
         columns: dict[tuple[SSAValue, ...], list[Variable]] = {}
         selector = tuple(self._selector(arm.b, arm.pending, targets, chosen) for arm in arms)
@@ -270,7 +278,7 @@ class Emission:
         return Pending(targets, results.get(selector) if len(targets) > 1 else None, chosen)
 
     def _selector(
-        self, b: Builder, pending: Pending, targets: frozenset[Node], chosen: Node | None
+        self, b: Builder, pending: Pending, targets: set[Node], chosen: Node | None
     ) -> SSAValue:
         """The selector among `targets` that says the same as `pending`."""
         if len(targets) < 2:
@@ -307,8 +315,9 @@ class Emission:
         values, repeat, location = self._values, loop.repeat, terminator(header.block).location
         assert repeat is not None
         initial = values.receive(loop)
-        before = Block(arg_types=[value.type for value in initial.values()])
-        after = Block()
+        carried = self._carried.get(header.block, ())
+        first = [*initial.values(), *(self._selectors.unused(value.type) for value in carried)]
+        before = Block(arg_types=[value.type for value in first])
         leaving: dict[Variable, int] = {}
         body = _Sequence(Builder(before, location), s.depth + 1)
 
@@ -317,20 +326,25 @@ class Emission:
             needed = values.needed()
             passed = dict.fromkeys((*selector, *needed.values()))
             body.b.insert(scf.ConditionOp(goes_on, *passed))
-            arguments = {v: after.insert_arg(v.type, len(after.args)) for v in passed}
+            after = Block(arg_types=[value.type for value in passed])
+            arguments = dict(zip(passed, after.args, strict=True))
             for variable, value in needed.items():
                 values.set(variable, arguments[value])
                 leaving[variable] = arguments[value].index
             body.b, body.split = Builder(after, body.b.location), None
 
         with values.scope():
-            for index, argument in zip(initial, before.args, strict=True):
+            arguments = dict(zip(initial, before.args, strict=False))
+            for index, argument in arguments.items():
                 argument.name_hint = header.block.args[index].name_hint
-                values.pass_on(Incoming(header, index), argument)
+            values.send(header, arguments)
+            for value, argument in zip(carried, before.args[len(initial) :], strict=True):
+                values.set(value, argument)
+                values.keep(value)
             body.split = split if loop.exits == 1 else None
             pending = self._sequence(body, header)
             if body.b.block is before:
-                exits = pending.without(repeat)
+                exits = replace(pending, targets=pending.targets - {repeat})
                 chosen = _flagged(exits.targets, [exits])
                 self.made_selectors = True
                 selector = [self._selector(body.b, exits, exits.targets, chosen)] * (
@@ -339,10 +353,11 @@ class Emission:
                 split(self._selectors.is_headed_for(body.b, pending, repeat), *selector)
                 targets = exits.targets
             else:
-                targets, chosen = frozenset((self._exit_of[loop],)), None
-            body.b.insert(scf.YieldOp(*values.receive(repeat).values()))
+                targets, chosen = {self._exit_of[loop]}, None
+            body.b.insert(scf.YieldOp(*values.receive(repeat).values(), *map(values.use, carried)))
         s.b.location = location
-        op = scf.WhileOp(list(initial.values()), after.arg_types, Region(before), Region(after))
+        after = body.b.block
+        op = scf.WhileOp(first, after.arg_types, Region(before), Region(after))
         self.loops.append(s.b.insert(op))
         for variable, index in leaving.items():
             values.set(variable, op.results[index])
@@ -353,6 +368,8 @@ class Emission:
         leaves = [way.target.loop is not node.loop for way in ways]
         if not any(leaves) or s.waiting or s.split is None or node.loop is None:
             return False
+        if not self._can_take_both(*ways):
+            return False
         for way in ways:
             self._take(way)
         self._exit_of[node.loop] = ways[leaves.index(True)].target
@@ -361,7 +378,7 @@ class Emission:
         return True
 
 
-def _flagged(targets: frozenset[Node], sources: Sequence[Pending]) -> Node | None:
+def _flagged(targets: set[Node], sources: Sequence[Pending]) -> Node | None:
     """Of two targets, the one for which the selector is to be true."""
     if len(targets) != 2:
         return None

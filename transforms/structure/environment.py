@@ -1,24 +1,16 @@
 """Which SSA value stands for each value of the old graph, as the new regions open and close."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.rewriting import walk
 from .graph import Node
+from .slots import MOST_OWNERS, Slot, slots_for
 
-
-class Incoming(NamedTuple):
-    """What the edge taken to a node passes for one argument of its block."""
-
-    target: Node
-    position: int
-
-
-Variable = SSAValue | Incoming
+Variable = SSAValue | Slot
 Assignments = dict[Variable, SSAValue]
 
 
@@ -29,6 +21,8 @@ class Environment:
         self._values: Assignments = {}
         self._scopes: list[dict[Variable, SSAValue | None]] = [{}]
         self._uses: Counter[Variable] = Counter()
+        # For each node that an edge has been taken to, the slots of its arguments, by position.
+        self._sent: dict[Node, dict[int, Slot]] = {}
         for block in blocks:
             self._uses.update(operand for op in walk(block) for operand in op.operands)
 
@@ -52,22 +46,33 @@ class Environment:
         for result in op.results:
             self.set(result, result)
 
-    def send(self, target: Node, arguments: Iterable[SSAValue]) -> None:
-        for parameter, argument in zip(target.block.args, arguments, strict=True):
-            if parameter in self._uses:
-                self.pass_on(Incoming(target, parameter.index), argument)
+    def keep(self, value: SSAValue) -> None:
+        """Announces one more `use`."""
+        self._uses[value] += 1
 
-    def pass_on(self, incoming: Incoming, value: SSAValue) -> None:
-        self._uses[incoming] = 1
-        self.set(incoming, value)
+    def send(self, target: Node, arguments: Sequence[SSAValue] | Mapping[int, SSAValue]) -> None:
+        for index, slot in self._slots(target).items():
+            self.set(slot, arguments[index])
+
+    def share_slots(self, first: Node, second: Node) -> bool:
+        """Whether sending to one would overwrite what was sent to the other."""
+        return not set(self._slots(first).values()).isdisjoint(self._slots(second).values())
+
+    def _slots(self, target: Node) -> dict[int, Slot]:
+        if target not in self._sent:
+            used = [parameter for parameter in target.block.args if parameter in self._uses]
+            if not used:
+                return {}
+            slots = slots_for(used, target if len(self._sent) < MOST_OWNERS else None)
+            self._uses.update(slots)
+            self._sent[target] = {p.index: slot for p, slot in zip(used, slots, strict=True)}
+        return self._sent[target]
 
     def receive(self, target: Node) -> dict[int, SSAValue]:
         """What the edges to `target` passed, by the position of each argument that is used."""
-        received: dict[int, SSAValue] = {}
-        for index in range(len(target.block.args)):
-            if self._uses.pop(Incoming(target, index), 0):
-                received[index] = self._values[Incoming(target, index)]
-        return received
+        slots = self._sent.pop(target, {})
+        self._uses.subtract(slots.values())
+        return {index: self._values[slot] for index, slot in slots.items()}
 
     def needed(self) -> Assignments:
         """What the innermost scope has assigned and later code will use."""

@@ -1,17 +1,26 @@
 """Prepares a graph for structuring: one entry to each loop, and a regular way out."""
 
-from xdsl.dialects import ub
-from xdsl.ir import Block, Region, SSAValue
+from collections.abc import Mapping, Sequence
 
-from ...analysis import Loop, block_loops
+from xdsl.dialects import ub
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from ...analysis import DominatorTree, Loop, block_dominators, block_loops
 from ...dialects import kernel
 from ...dialects.branches import Edge, edges, fork, jump, set_edges, switch, terminator
 from ...dialects.builder import Builder
 from ...dialects.rewriting import erase
+from .slots import MOST_OWNERS, Slot, slots_for
+
+DEEPEST = 32
+
+Carried = Mapping[Block, Sequence[SSAValue]]
+"""For each block that dispatches, the values that its loop must keep from one trip to the next."""
 
 
 def separate_exits(region: Region) -> None:
     """Gives each edge to a block that only returns a returning block of its own."""
+    changed: dict[Operation, list[Block]] = {}
     for block in list(region.blocks):
         if not isinstance(end := block.first_op, kernel.ReturnOp):
             continue
@@ -19,7 +28,11 @@ def separate_exits(region: Region) -> None:
             own = Block(arg_types=block.arg_types)
             Builder(own, end.location).insert(kernel.ReturnOp())
             region.add_block(own)
-            use.operation.successors[use.index] = own
+            if use.operation not in changed:
+                changed[use.operation] = list(use.operation.successors)
+            changed[use.operation][use.index] = own
+    for branch, targets in changed.items():
+        branch.successors = targets
 
 
 def unify_returns(region: Region) -> None:
@@ -36,43 +49,82 @@ def unify_returns(region: Region) -> None:
         erase(end)
 
 
-def make_reducible(region: Region) -> bool:
+def make_reducible(region: Region) -> Carried:
     """Routes all edges into each loop with several headers through one block that dispatches.
 
     A value that dominated a header is defined outside the loop, so it dominates that block too.
+
+    The loops within one that is nested `DEEPEST` deep become trips of that one, through the same
+    block. Then a value may no longer dominate its uses, until emission carries it round the loop.
     """
-    irreducible = [loop for loop in block_loops(region).loops if len(loop.headers) > 1]
-    for loop in irreducible:
-        _add_dispatch(region, loop)
-    return bool(irreducible)
+    loops = block_loops(region, DEEPEST).loops
+    dispatches = [
+        _Dispatch(region, loop) for loop in loops if loop.headers[1:] or loop.inner_headers
+    ]
+    owners = {header: dispatch for dispatch in dispatches for header in dispatch.headers}
+    for branch in dict.fromkeys(use.operation for header in owners for use in header.uses):
+        old = edges(branch)
+        set_edges(
+            branch, [owners[e.target].reroute(branch, e) if e.target in owners else e for e in old]
+        )
+    for dispatch in dispatches:
+        dispatch.add_branch()
+    carried: dict[Block, list[SSAValue]] = {dispatch.block: [] for dispatch in dispatches}
+    if merged := [dispatch for dispatch in dispatches if dispatch.loop.inner_headers]:
+        tree = block_dominators(region)
+        carried.update({each.block: _out_of_reach(each.loop, region, tree) for each in merged})
+    return carried
 
 
-def _add_dispatch(region: Region, loop: Loop[Block]) -> None:
-    headers = loop.headers
-    location = terminator(headers[0]).location
-    start = Builder.at_start(region.blocks[0], location)
-    numbers = {header: start.constant(number).value for number, header in enumerate(headers)}
-    parameters = [parameter for header in headers for parameter in header.args]
-    unused = {
-        of: start.add(ub.PoisonOp(of)).value for of in dict.fromkeys(p.type for p in parameters)
-    }
-    dispatch = Block(arg_types=[numbers[headers[0]].type, *(p.type for p in parameters)])
-    region.insert_block_before(dispatch, headers[0])
+class _Dispatch:
+    def __init__(self, region: Region, loop: Loop[Block]):
+        self.loop = loop
+        self.headers = headers = [*loop.headers, *loop.inner_headers]
+        self._location = terminator(headers[0]).location
+        start = Builder.at_start(region.blocks[0], self._location)
+        self._numbers = {header: start.constant(n).value for n, header in enumerate(headers)}
+        self._slots = {
+            header: slots_for(header.args, header if len(headers) <= MOST_OWNERS else None)
+            for header in headers
+        }
+        every = dict.fromkeys(slot for slots in self._slots.values() for slot in slots)
+        types: dict[Attribute, None] = dict.fromkeys(slot.type for slot in every)
+        poison = {of: start.add(ub.PoisonOp(of)).value for of in types}
+        self._unused: dict[Slot, SSAValue] = {slot: poison[slot.type] for slot in every}
+        self._inner = set(loop.inner_headers)
+        self._position = {block: index for index, block in enumerate(loop.nodes)}
+        self.block = Block(arg_types=[self._numbers[headers[0]].type, *(s.type for s in every)])
+        region.insert_block_before(self.block, headers[0])
 
-    def rerouted(edge: Edge) -> Edge:
-        if edge.target not in numbers:
-            return edge
-        given: dict[SSAValue, SSAValue] = dict(zip(edge.target.args, edge.arguments, strict=True))
-        passed = (given.get(parameter, unused[parameter.type]) for parameter in parameters)
-        return Edge(dispatch, [numbers[edge.target], *passed])
+    def reroute(self, branch: Operation, edge: Edge) -> Edge:
+        target, position = edge.target, self._position
+        if target in self._inner and branch.parent in position:
+            if position[branch.parent] < position[target]:
+                return edge
+        passed = self._unused | dict(zip(self._slots[target], edge.arguments, strict=True))
+        return Edge(self.block, [self._numbers[target], *passed.values()])
 
-    for branch in dict.fromkeys(use.operation for header in headers for use in header.uses):
-        set_edges(branch, [rerouted(edge) for edge in edges(branch)])
-    number, *rest = dispatch.args
-    slots = iter(rest)
-    first, *others = (Edge(header, [next(slots) for _ in header.args]) for header in headers)
-    b = Builder(dispatch, location)
-    if len(others) == 1:
-        b.insert(fork(b[number].eq(0).value, first, others[0]))
-    else:
-        b.insert(switch(number, first, dict(enumerate(others, 1))))
+    def add_branch(self) -> None:
+        number, *rest = self.block.args
+        values = dict(zip(self._unused, rest, strict=True))
+        first, *others = (Edge(h, [values[slot] for slot in self._slots[h]]) for h in self.headers)
+        b = Builder(self.block, self._location)
+        if len(others) == 1:
+            b.insert(fork(b[number].eq(0).value, first, others[0]))
+        else:
+            b.insert(switch(number, first, dict(enumerate(others, 1))))
+
+
+def _out_of_reach(loop: Loop[Block], region: Region, tree: DominatorTree[Block]) -> list[SSAValue]:
+    """The values of a loop that do not dominate all their uses."""
+
+    def dominates(home: Block, user: Operation) -> bool:
+        block = user.parent and region.find_ancestor_block_in_region(user.parent)
+        return block is None or tree.dominates(home, block)
+
+    return [
+        value
+        for home in loop.nodes
+        for value in (*home.args, *(result for op in home.ops for result in op.results))
+        if not all(dominates(home, use.operation) for use in value.uses)
+    ]

@@ -1,7 +1,7 @@
 """Where control is headed at a point of the structured code."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 
 from xdsl.dialects import arith, ub
 from xdsl.dialects.builtin import i1, i32
@@ -19,19 +19,30 @@ class Pending:
 
     One target needs no selector. For two it is an `i1` that is true for `chosen`. For more it is
     the target's number. Without any target, control never gets here.
+
+    There may be thousands of targets, so each `Pending` hands its set on to the next.
     """
 
-    targets: frozenset[Node] = frozenset()
+    targets: set[Node] = field(default_factory=set[Node])
     selector: SSAValue | None = None
     chosen: Node | None = None
 
     @staticmethod
     def only(target: Node) -> "Pending":
-        return Pending(frozenset((target,)))
+        return Pending({target})
 
     def without(self, target: Node) -> "Pending":
-        """What is pending where control is known not to be headed for `target`."""
-        return Pending(self.targets - {target}, self.selector, self.chosen)
+        """What is pending where control is known not to be headed for `target`. Uses `self` up."""
+        self.targets.discard(target)
+        return self
+
+
+def all_targets(ways: Sequence[Pending]) -> set[Node]:
+    """Adds to the largest set if its selector is a number, for which that makes no difference."""
+    largest = max((way.targets for way in ways), key=len)
+    union = largest if len(largest) > 2 else set(largest)
+    union.update(*(way.targets for way in ways if way.targets is not largest))
+    return union
 
 
 class Selectors:

@@ -44,9 +44,11 @@ def structure_for_masks(entry: kernel.FuncOp) -> None:
     _let_threads_leave(entry)
     erase_unreachable_blocks(region)
     unify_returns(region)
-    if make_reducible(region):
+    if carried := make_reducible(region):
+        if any(carried.values()):
+            raise Unsuitable(entry, "its loops are nested too deeply")
         _split_switches(region)
-    Emission(region, Graph(region)).run()
+    Emission(region, Graph(region), carried).run()
 
 
 def _split_switches(region: Region) -> None:

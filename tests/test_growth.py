@@ -1,0 +1,187 @@
+"""What keeps large graphs cheap: it must keep results, and bound the IR.
+
+The random graphs are small, so the limits beyond which that code takes over are lowered for them.
+"""
+
+import os
+import random
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ops_named, transformed
+
+from xptx.analysis import DominatorTree, Uniformity
+from xptx.analysis.frontiers import Frontiers
+from xptx.dialects.rewriting import defined_by, walk
+from xptx.frontend import read
+from xptx.runtime import load
+
+EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "10"))
+THREADS, REGISTERS, FUEL, MASK = 16, 12, 40, 2**32 - 1
+PIPELINE = f"kernel-specialise{{block={THREADS}}},kernel-structure,kernel-split-barriers"
+seeds = st.integers(0, 2**64).map(random.Random)
+
+
+def in_a_kernel(body):
+    return f""".version 8.0\n.target sm_80\n.address_size 64
+    .visible .entry k(.param .u64 out) {{
+      .reg .pred %p; .reg .b32 %t, %fuel, %i, %r<{REGISTERS}>; .reg .b64 %a, %o;
+      mov.u32 %t, %tid.x; mov.u32 %r0, %t; mov.u32 %r1, %nctaid.x; mov.u32 %fuel, {FUEL};
+      {body}
+      {" ".join(f"mad.lo.u32 %r0, %r0, 31, %r{n};" for n in range(1, REGISTERS))}
+      ld.param.u64 %a, [out]; mul.wide.u32 %o, %t, 4; add.u64 %a, %a, %o; st.u32 [%a], %r0;
+      ret; }}"""
+
+
+def random_blocks(rng):
+    """Each block is its `d = a * b + c`, the register that it tests, and where it may go."""
+    size, backwards = rng.randint(4, 24), rng.random()
+    blocks = []
+    for n in range(size):
+        sums = [
+            (*(rng.randrange(REGISTERS) for _ in range(3)), rng.randrange(1, 99))
+            for _ in range(rng.randrange(3))
+        ]
+        ahead = range(n + 1, size + 1)
+        back = [rng.randint(0, n)] if rng.random() < backwards else [rng.choice(ahead)]
+        targets = rng.choice([[], back, back, back, rng.choices(ahead, k=4)])
+        blocks.append((sums, rng.randrange(REGISTERS), targets))
+    return blocks
+
+
+def to_ptx(blocks):
+    lines = []
+    for n, (sums, tested, targets) in enumerate(blocks):
+        lines += [f"B{n}:", *(f"mad.lo.u32 %r{d}, %r{a}, %r{b}, {c};" for d, a, b, c in sums)]
+        lines.append(f"and.b32 %i, %r{tested}, 3;")
+        if len(targets) == 1:
+            lines.append("sub.u32 %fuel, %fuel, 1; setp.gt.s32 %p, %fuel, 0;")
+            lines.append(f"setp.lt.and.u32 %p, %i, 2, %p; @%p bra B{targets[0]};")
+        elif targets:
+            lines.append(f"T{n}: .branchtargets {', '.join(f'B{to}' for to in targets)};")
+            lines.append(f"brx.idx %i, T{n};")
+    return in_a_kernel("\n".join((*lines, f"B{len(blocks)}:")))
+
+
+def evaluate(blocks, thread):
+    r, fuel, n = [thread, 1, *[0] * (REGISTERS - 2)], FUEL, 0
+    while n < len(blocks):
+        sums, tested, targets = blocks[n]
+        for d, a, b, c in sums:
+            r[d] = r[a] * r[b] + c & MASK
+        fuel -= len(targets) == 1
+        if len(targets) == 1:
+            n = targets[0] if fuel > 0 and r[tested] & 3 < 2 else n + 1
+        else:
+            n = targets[r[tested] & 3] if targets else n + 1
+    return sum(value * 31**power for power, value in enumerate(reversed(r))) & MASK
+
+
+def results(module, **options):
+    out = np.zeros(THREADS, "u4")
+    load(module, **options)["k"].launch(1, THREADS, out, timeout=30)
+    return out.tolist()
+
+
+@settings(max_examples=EXAMPLES)
+@given(seeds, st.integers(1, 3), st.sampled_from([0, 1, 2, 16]), st.booleans())
+def test_merged_loops_and_shared_slots_keep_results(rng, deepest, owners, vectorise):
+    blocks = random_blocks(rng)
+    with pytest.MonkeyPatch.context() as patch:
+        for file in ("normal_form", "emission"):
+            patch.setattr(f"xptx.transforms.structure.{file}.DEEPEST", deepest)
+        for file in ("normal_form", "environment"):
+            patch.setattr(f"xptx.transforms.structure.{file}.MOST_OWNERS", owners)
+        module = transformed(to_ptx(blocks), PIPELINE)
+    assert not ops_named(module, "cf.")
+    assert results(module, vectorise=vectorise) == [evaluate(blocks, t) for t in range(THREADS)]
+
+
+@settings(max_examples=EXAMPLES)
+@given(seeds, st.sampled_from(["", "kernel-structure"]))
+def test_uniformity_beyond_its_budget_only_errs_towards_varying(rng, pipeline):
+    (entry,) = ops_named(transformed(to_ptx(random_blocks(rng)), pipeline), "kernel.func")
+    exact = Uniformity(entry)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("xptx.analysis.uniformity._LEAST_BUDGET", -(10**9))
+        patch.setattr("xptx.analysis.uniformity._SHORT_RANGE", rng.choice([0, 20]))
+        rough = Uniformity(entry)
+    given_to = defaultdict(list)
+    for stretch in exact.flow.stretches:
+        for target, arguments in stretch.transfers:
+            for parameter, argument in zip(target.parameters, arguments, strict=True):
+                given_to[parameter].append(argument)
+
+    def is_uniform(value):
+        """The exact analysis overlooks that an invariant is the same in every trip."""
+        if exact.is_uniform(value):
+            return True
+        if value in given_to:
+            return len(given_to[value]) == 1 and is_uniform(*given_to[value])
+        return value.owner.name != "kernel.thread_id" and all(map(is_uniform, value.owner.operands))
+
+    values = [value for op in (entry, *walk(entry)) for value in defined_by(op)]
+    assert all(is_uniform(value) for value in values if rough.is_uniform(value))
+
+
+@settings(max_examples=200)
+@given(seeds)
+def test_iterated_frontiers_against_their_definition(rng):
+    size = rng.randint(2, 30)
+    graph = [
+        [min(n + 1, size - 1), rng.randrange(1, size)][: rng.randint(1, 2)] for n in range(size)
+    ]
+    tree = DominatorTree(0, graph.__getitem__)
+    starts, depth = rng.choices(tree.order, k=2), rng.randrange(4)
+
+    def frontier(node):
+        below = [source for source in tree.order if tree.dominates(node, source)]
+        return {to for s in below for to in graph[s] if to == node or not tree.dominates(node, to)}
+
+    expected = set()
+    while more := set().union(*map(frontier, {*starts, *expected})) - expected:
+        expected |= more
+    found = Frontiers(tree).iterated(starts, depth)
+    assert found == {node for node in expected if tree.depth[node] >= depth}
+
+
+def step(n):
+    return [(0, 0, 1, n + 1)]
+
+
+def nested_loops(size):
+    """Loop n sets a register that is read once the loops within it have ended."""
+    heads = [([(2 + n % 10, 0, 1, n)], 0, []) for n in range(size)]
+    return heads + [([(0, 2 + n % 10, 1, n)], 0, [n]) for n in reversed(range(size))]
+
+
+def many_ways_in(size):
+    tests = [(step(n), 0, [size + n]) for n in range(size)]
+    return tests + [(step(n), 0, [size] if n == size - 1 else []) for n in range(size)]
+
+
+def nesting(op):
+    return 1 + nesting(op.parent_op()) if op.parent_op() else 0
+
+
+@pytest.mark.parametrize("make", [nested_loops, many_ways_in])
+def test_operands_grow_linearly(make):
+    modules = [transformed(to_ptx(make(size)), PIPELINE) for size in (50, 75, 100)]
+    small, middle, large = (sum(len(op.operands) for op in walk(module)) for module in modules)
+    assert large - middle <= 1.1 * (middle - small)
+    assert max(map(nesting, walk(modules[-1]))) <= max(map(nesting, walk(modules[0]))) + 2
+    expected = [evaluate(make(50), thread) for thread in range(THREADS)]
+    assert results(modules[0], vectorise=False) == expected
+
+
+def test_a_cascade_that_ranges_decide_folds_to_its_end():
+    body = "".join(
+        f"setp.gt.u32 %p, %r0, {THREADS + n}; @!%p bra J{n}; mul.lo.u32 %r0, %r0, %r1;\nJ{n}:"
+        for n in range(100)
+    )
+    module = transformed(in_a_kernel(body), f"kernel-specialise{{block={THREADS}}}")
+    assert not ops_named(module, "cf.")
+    assert results(module) == results(read(in_a_kernel("")))
