@@ -10,18 +10,19 @@ from xdsl.ir import Operation
 
 from ..analysis import verify
 from ..dialects import opaque, ptx
-from ..dialects.kernel.functions import BOUND
 from ..dialects.location import error_at, position_of
 from ..dialects.rewriting import walk
-from ..dialects.symbols import entries
 from ..transforms.from_gpu import convert_gpu
 from . import nvptx, toolkit
 from .architectures import NEWEST_VERSION, OLDEST, Architecture
+from .gpu_tuning import is_tuned
 from .kernel_to_ptx import ConvertKernelToPtx
 from .llvm_text import print_llvm
 from .ptx_to_llvm import SINCE, ConvertPtxToLlvm
 
 STEPS = (ConvertKernelToPtx(), ConvertPtxToLlvm())
+_IMPORTED = "!xptx.imported = !{}\n"
+"""`nvptx_worker.py` chooses LLVM's passes by it."""
 
 
 def to_ptx(module: ModuleOp, arch: str | None = None) -> str:
@@ -52,27 +53,18 @@ def lower_to_llvm(module: ModuleOp) -> str:
     convert_gpu(module)
     for step in STEPS:
         step.apply(Context(), module)
-    return print_llvm(module, lines=True)
+    return print_llvm(module, lines=True) + _IMPORTED * (ptx.TARGET in module.attributes)
 
 
 def compile_in_place(module: ModuleOp, arch: str | None) -> str:
     convert_gpu(module)
     target = architecture_for(module, arch)
     nvptx.start()
-    unroll = _is_worth_unrolling(module)
+    unroll = not is_tuned(module)
     text = lower_to_llvm(module)
     version = _check_legality(module, target)
     return nvptx.compile_to_ptx(
         text, target.name, version, unroll, _libdevice(module), position_of(module)
-    )
-
-
-def _is_worth_unrolling(module: ModuleOp) -> bool:
-    """Imported PTX has been unrolled already, unless its trip counts were not known then."""
-    return ptx.TARGET not in module.attributes or any(
-        BOUND in entry.parameter_attributes(argument.index)
-        for entry in entries(module)
-        for argument in entry.args
     )
 
 

@@ -21,6 +21,9 @@ from xdsl.utils.exceptions import VerifyException
 from ..dialects.constants import attribute_bits
 from ..dialects.kernel.layout import bit_width, is_float, size_of
 
+NO_HOISTING = "llvm.no_hoisting"
+"""On a branch that closes a loop: LLVM is to move nothing out of the loop."""
+
 _SIMPLE_TYPES: dict[type[Attribute], str] = {
     Float16Type: "half",
     BFloat16Type: "bfloat",

@@ -14,7 +14,7 @@ from ..dialects.branches import LIKELY, UNROLL, case_values, edges, terminator
 from ..dialects.builder import predicate
 from ..dialects.location import error_at
 from .debug_lines import Metadata
-from .llvm_syntax import constant_text, global_name, quoted, type_text
+from .llvm_syntax import NO_HOISTING, constant_text, global_name, quoted, type_text
 
 _BINARY = "add sub mul udiv sdiv urem srem and or xor shl lshr ashr fadd fsub fmul fdiv frem"
 _CASTS = (
@@ -26,6 +26,11 @@ _PLAIN_CONSTANTS = {
     "llvm.mlir.zero": "zeroinitializer",
     "llvm.mlir.undef": "undef",
     "llvm.mlir.poison": "poison",
+}
+_LOOP_HINTS = {
+    UNROLL: "llvm.loop.unroll.full",
+    more.NO_UNROLL: "llvm.loop.unroll.disable",
+    NO_HOISTING: "llvm.licm.disable",
 }
 _ORDERINGS = {value: name for name, value in more.ORDERINGS.items()}
 _ATOMIC_OPERATIONS = {value: name for name, value in more.ATOMIC_OPERATIONS.items()}
@@ -122,7 +127,7 @@ class _FunctionPrinter:
         self._names: dict[SSAValue, str] = {}
         self._labels: dict[Block, str] = {}
         self._targets: list[str] = []
-        self._loop_ids: dict[Block, str] = {}
+        self._loop_ids: dict[tuple[str, ...], str] = {}
 
     def name(self, value: SSAValue) -> str:
         if value not in self._names:
@@ -349,14 +354,14 @@ class _FunctionPrinter:
         if (likely := op.attributes.get(LIKELY)) is not None:
             weights = "i32 2000, i32 1" if likely else "i32 1, i32 2000"
             text += ", !prof " + self._metadata.node(f'!{{!"branch_weights", {weights}}}')
-        if more.NO_UNROLL not in op.attributes and UNROLL not in op.attributes:
+        hints = tuple(hint for name, hint in _LOOP_HINTS.items() if name in op.attributes)
+        if not hints:
             return text
-        header = min(op.successors, key=lambda block: int(self._labels[block][1:]))
-        if header not in self._loop_ids:
-            wish = "full" if UNROLL in op.attributes else "disable"
-            hint = self._metadata.node(f'!{{!"llvm.loop.unroll.{wish}"}}')
-            self._loop_ids[header] = self._metadata.node(f"distinct !{{!self, {hint}}}")
-        return f"{text}, !llvm.loop {self._loop_ids[header]}"
+        # The branches that close one loop must name one node, so loops with the same hints share.
+        if hints not in self._loop_ids:
+            nodes = ", ".join(self._metadata.node(f'!{{!"{hint}"}}') for hint in hints)
+            self._loop_ids[hints] = self._metadata.node(f"distinct !{{!self, {nodes}}}")
+        return f"{text}, !llvm.loop {self._loop_ids[hints]}"
 
     @_spells("return unreachable")
     def _end(self, op: Operation) -> str:

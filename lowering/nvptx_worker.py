@@ -14,6 +14,8 @@ import llvmlite.binding  # pyright: ignore[reportMissingTypeStubs]
 
 llvm: Any = llvmlite.binding
 TRIPLE = "nvptx64-nvidia-cuda"
+IMPORTED = "!xptx.imported"
+"""Metadata that `gpu_pipeline.py` gives to what has been through another compiler."""
 
 
 @cache
@@ -35,7 +37,23 @@ def _link_libdevice(module: Any, path: str, context: Any) -> None:
             function.linkage = "internal"
 
 
+def _choose_passes(is_imported: bool, is_tuned: bool) -> None:
+    """LLVM's options last as long as the process, so each request sets them all."""
+    options = {
+        # A second strength reduction adds counters, and hides trip counts from ptxas's unroller.
+        "disable-lsr": is_imported,
+        # Moving a value to another block makes it, or its operands, live longer.
+        "disable-machine-sink": is_tuned,
+        "enable-pre": not is_tuned,
+        "enable-load-pre": not is_tuned,
+    }
+    for name, value in options.items():
+        llvm.set_option("xptx", f"-{name}={value:d}")
+
+
 def compile_to_ptx(text: str, arch: str, version: int, unroll: bool, libdevice: str | None) -> str:
+    """Without `unroll`, the text is PTX that its compiler has tuned; see `gpu_tuning.py`."""
+    _choose_passes(f"\n{IMPORTED} = " in text, is_tuned=not unroll)
     machine, context = _machine(arch, version), llvm.create_context()
     module = llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
     module.triple = TRIPLE
@@ -53,6 +71,8 @@ def compile_to_ptx(text: str, arch: str, version: int, unroll: bool, libdevice: 
 def main() -> None:
     # CodeGenPrepare widens values at their loads, which costs ptxas registers and spills.
     llvm.set_option("xptx", "-disable-cgp")
+    # VectorCombine splits loads of vectors, and forgets that they may use the read-only cache.
+    llvm.set_option("xptx", "-disable-vector-combine")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     for line in sys.stdin:

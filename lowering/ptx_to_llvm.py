@@ -8,6 +8,7 @@ Those that threads meet at are `convergent`, as is every function, so LLVM never
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 from xdsl.context import Context
 from xdsl.dialects import func, llvm
@@ -22,8 +23,9 @@ from xdsl.dialects.builtin import (
     i8,
     i16,
     i32,
+    i64,
 )
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import is_side_effect_free
 
@@ -37,9 +39,10 @@ from ..dialects.kernel.functions import BY_VALUE, NO_INLINE, WEAK, launch_bound
 from ..dialects.kernel.layout import alignment_of, bit_width, is_float
 from ..dialects.location import error_at
 from ..dialects.rewriting import Replacement, rewrites, walk
-from ..dialects.symbols import is_exported
+from ..dialects.symbols import functions, is_exported
 from ..dialects.traits import has
-from .common_to_llvm import CommonRules, intrinsic, number, packed_type, unpack
+from .common_to_llvm import CommonRules, byte_offset, intrinsic, number, packed_type, unpack
+from .gpu_tuning import is_tuned, keep_tuning
 from .gpu_variables import ADDRESS_SPACES, check_initialisers, check_name, lower_variable
 
 SINCE = "ptx.since"
@@ -50,6 +53,7 @@ _CONSTRAINTS = {1: "b", 16: "h", 32: "r", 64: "l", 128: "q"}
 _FLOAT_CONSTRAINTS = {32: "f", 64: "d"}
 _SIZES = {"block": "reqntid", "max_block": "maxntid", "cluster": "cluster_dim"}
 _COUNTS = {"min_blocks": "minctasm", "max_registers": "maxnreg", "max_cluster": "maxclusterrank"}
+_LARGEST_ELEMENT = 256
 _CONVERGENT = StringAttr("convergent")
 
 
@@ -66,6 +70,27 @@ def _constraint(of: Attribute) -> str:
 
 def _braced(items: Sequence[str]) -> str:
     return "{" + ", ".join(items) + "}"
+
+
+def _scaled(amount: SSAValue) -> tuple[SSAValue, int] | None:
+    """The index and the size of an element, if `amount` is their product in 64 bits."""
+    op = amount.owner
+    if not isinstance(op, llvm.MulOp | llvm.ShlOp) or amount.type != i64:
+        return None
+    factor = literal(op.rhs)
+    if factor is None or not 0 < factor <= _LARGEST_ELEMENT:
+        return None
+    size = factor if isinstance(op, llvm.MulOp) else 1 << factor
+    return (op.lhs, size) if size <= _LARGEST_ELEMENT else None
+
+
+def _moved(b: Builder, pointer: Term, amount: Term, to: Attribute) -> Term:
+    """Counts in elements where it can: only then does LLVM give `a[i]` and `a[i + 1]` one base."""
+    if (scaled := _scaled(amount.value)) is None:
+        return b.make(more.GEPOp, (pointer, amount), to, byte_offset())
+    index, size = scaled
+    properties = {**byte_offset(), "elem_type": llvm.LLVMArrayType(size, i8)}
+    return b.make(more.GEPOp, (pointer, b[index]), to, properties)
 
 
 class PtxToLlvmRules(CommonRules):
@@ -138,7 +163,9 @@ class PtxToLlvmRules(CommonRules):
             [] if result is None else [result],
             has_side_effects=has_effects,
         )
-        if has(op, kernel.Convergent):
+        # LLVM merges no convergent calls across blocks, so what the input computes again, to free
+        # a register in between, stays that way.
+        if has(op, kernel.Convergent) or self._is_tuned:
             asm.attributes["convergent"] = UnitAttr()
         if any(op.since):
             asm.attributes[SINCE] = DenseArrayBase.from_list(i32, op.since)
@@ -177,6 +204,19 @@ class PtxToLlvmRules(CommonRules):
         if isinstance(of, llvm.LLVMArrayType):
             return self._alignment(of.type)
         return 8 if isinstance(of, llvm.LLVMPointerType) else alignment_of(of)
+
+    @rewrites(kernel.OffsetOp)
+    def _offset(self, b: Builder, op: kernel.OffsetOp) -> Replacement:
+        return _moved(b, b[op.base], b[op.bytes], self.result_type(op))
+
+    @rewrites(kernel.ToPointerOp)
+    def _pointer(self, b: Builder, op: kernel.ToPointerOp) -> Replacement:
+        to, total = self.result_type(op), op.operands[0].owner
+        if not self._is_tuned and isinstance(total, llvm.AddOp) and total.res.type == i64:
+            for base, amount in permutations(b.terms(total.operands)):
+                if _scaled(amount.value):
+                    return _moved(b, b.make(llvm.IntToPtrOp, [base], to), amount, to)
+        return b.make(llvm.IntToPtrOp, b.terms(op.operands), to)
 
     @rewrites(kernel.AddressOfOp)
     def _address_of(self, b: Builder, op: kernel.AddressOfOp) -> Replacement:
@@ -234,6 +274,9 @@ class PtxToLlvmRules(CommonRules):
         variables = {op.sym_name.data: op for op in module.ops if isinstance(op, kernel.GlobalOp)}
         check_initialisers(variables)
         self._spaces = {name: variable.space.data for name, variable in variables.items()}
+        self._is_tuned = is_tuned(module)
+        for function in functions(module) if self._is_tuned else ():
+            keep_tuning(function)
         super().lower(module)
         if (declarations := module.attributes.pop(ptx.DECLARATIONS, None)) is not None:
             module.attributes[more.MODULE_ASM] = declarations

@@ -15,14 +15,14 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i32
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i32
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.utils.exceptions import VerifyException
 
 from ..analysis import CallGraph
-from ..dialects import kernel
+from ..dialects import kernel, ptx
 from ..dialects.builder import Builder, integer
 from ..dialects.constants import attribute_bits, to_signed
 from ..dialects.kernel import FuncOp
@@ -44,6 +44,9 @@ from ..dialects.rewriting import replace, rewrite_within, walk
 from ..dialects.symbols import enclosing_module, entries, is_exported
 from .call_specialisation import Budget, specialise_calls
 from .simplify import simplify
+
+SPECIALISED = "kernel.specialised"
+"""On a module of imported PTX: more is known of an entry than the PTX's compiler knew."""
 
 _SIZE_AND_ID = {
     "block": (kernel.BlockDimOp, kernel.ThreadIdOp),
@@ -67,6 +70,8 @@ def specialise_entry(entry: kernel.FuncOp, binding: Binding) -> bool:
             changed |= _record_sizes(entry, name, three_sizes(sizes))
     for position, bits in binding.arguments.items():
         changed |= _bind_argument(entry, position, bits)
+    if changed and ptx.TARGET in (module := enclosing_module(entry)).attributes:
+        module.attributes[SPECIALISED] = UnitAttr()
     for function in (entry, *_own_callees(entry)):
         changed |= fold_ids(function, entry)
         changed |= simplify(function)

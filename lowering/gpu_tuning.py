@@ -1,0 +1,66 @@
+"""How much LLVM may rearrange a module for the GPU.
+
+The compiler that wrote a PTX file has already unrolled its loops, and has weighed each value that
+it keeps in a register against computing it again. Doing that work a second time undoes those
+choices, which costs registers and changes how ptxas unrolls.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, i32
+from xdsl.ir import Operation, SSAValue
+
+from ..analysis.graphs import reverse_postorder
+from ..dialects import kernel, ptx
+from ..dialects.branches import successors, terminator
+from ..dialects.builder import Builder, predicate
+from ..dialects.constants import defining_op, literal
+from ..dialects.rewriting import replace, walk
+from ..transforms.specialise import SPECIALISED
+from .llvm_syntax import NO_HOISTING
+
+
+def is_tuned(module: ModuleOp) -> bool:
+    """Whether the module is imported PTX, of which no more is known than its compiler knew."""
+    return ptx.TARGET in module.attributes and SPECIALISED not in module.attributes
+
+
+def keep_tuning(function: kernel.Function) -> None:
+    """Shields from LLVM what it would make worse."""
+    _keep_values_in_loops(function)
+    for op in list(walk(function)):
+        if isinstance(op, arith.CmpiOp) and _tests_one_bit(op):
+            _spell(op, "setp.ne.b32", op.operands)
+        elif isinstance(op, arith.SelectOp) and _is_guarded_update(op):
+            _spell(op, "selp.b32", (op.lhs, op.rhs, op.cond))
+
+
+def _spell(op: Operation, instruction: str, operands: Sequence[SSAValue]) -> None:
+    replace(op, Builder.before(op).insert(ptx.instruction(instruction, operands)).results[:1])
+
+
+def _tests_one_bit(op: arith.CmpiOp) -> bool:
+    """LLVM would shift the bit down first. ptxas tests it in place, and several at once."""
+    masked = defining_op(op.lhs)
+    mask = literal(masked.rhs) if isinstance(masked, arith.AndIOp) else None
+    is_test = op.lhs.type == i32 and predicate(op) == "ne" and literal(op.rhs) == 0
+    return is_test and mask is not None and mask.bit_count() == 1
+
+
+def _is_guarded_update(op: arith.SelectOp) -> bool:
+    """Such as `c ? ~x : x`, which is one predicated instruction. LLVM would make it two."""
+    return op.result.type == i32 and any(
+        isinstance(update := defining_op(new), arith.XOrIOp) and old in update.operands
+        for new, old in ((op.lhs, op.rhs), (op.rhs, op.lhs))
+    )
+
+
+def _keep_values_in_loops(function: kernel.Function) -> None:
+    """Marks each branch that leads back. ptxas hoists for itself, and it counts registers."""
+    if (entry := function.body.first_block) is None:
+        return
+    order = {block: index for index, block in enumerate(reverse_postorder(entry, successors))}
+    for block, index in order.items():
+        if any(order[target] <= index for target in successors(block)):
+            terminator(block).attributes[NO_HOISTING] = UnitAttr()
