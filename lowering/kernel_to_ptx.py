@@ -9,12 +9,12 @@ pass first flattens the module and lowers its memrefs and builtins.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, math
 from xdsl.dialects.builtin import ModuleOp, f32, f64, i1, i32, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ..dialects import equivalents, kernel, ptx
@@ -55,12 +55,24 @@ def _mask(b: Builder, mask: SSAValue | None) -> Term:
     return b.constant(equivalents.ALL_LANES) if mask is None else b[mask]
 
 
+def _known_space(pointer: SSAValue) -> Space:
+    """Where a pointer is sure to point. LLVM finds that for its accesses, not for inline PTX."""
+    while pointer.type == kernel.pointer():
+        owner = pointer.owner
+        if isinstance(owner, Block):
+            is_parameter = owner.prev_block is None and isinstance(owner.parent_op(), kernel.FuncOp)
+            return Space.GLOBAL if is_parameter else Space.GENERIC
+        if not isinstance(owner, kernel.OffsetOp | kernel.CastOp):
+            return Space.GENERIC
+        pointer = owner.operands[0]
+    return cast(kernel.PointerType, pointer.type).space
+
+
 def _addressed(b: Builder, pointer: SSAValue, offset: int = 0) -> tuple[str | None, Term]:
     """The state space and address of an ordered access, which PTX has in only three spaces."""
-    assert isinstance(pointer.type, kernel.PointerType)
-    address = b[pointer].offset(offset)
-    if pointer.type.space in (Space.GLOBAL, Space.SHARED):
-        return _SPACES[pointer.type.space], address
+    address, space = b[pointer].offset(offset), _known_space(pointer)
+    if space in (Space.GLOBAL, Space.SHARED):
+        return _SPACES[space], address.cast(space)
     return None, address.cast()
 
 

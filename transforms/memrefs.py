@@ -43,6 +43,7 @@ from ..dialects.location import error_at
 from ..dialects.rewriting import erase, replace, walk
 from ..dialects.symbols import CALLS, Symbols, referenced_symbol
 from .flatten import flatten
+from .narrow_index import narrow_index
 
 Extent = int | SSAValue
 
@@ -399,7 +400,13 @@ class LowerMemrefs(ModulePass):
 
     name = "kernel-lower-memrefs"
 
+    index_bits: int = 64
+    """With 32, `index` is computed as C's `int` is: no index, and no memref's number of
+    elements, may exceed 2,000,000,000. Launches do not check that."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.index_bits not in (32, 64):
+            raise error_at(op, f"{self.name}: index-bits is 32 or 64, not {self.index_bits}")
         lower_memref_globals(op)
         symbols = Symbols(op)
         for function in [each for each in op.ops if isinstance(each, kernel.Function)]:
@@ -414,3 +421,6 @@ class LowerMemrefs(ModulePass):
                     _Lowering(symbols).run(reverse_postorder(function.body.blocks[0], successors))
             except VerifyException as error:
                 raise error_at(function, str(error)) from None
+            if self.index_bits == 32 and function.body.first_block:
+                flatten(function)
+                narrow_index(function)
