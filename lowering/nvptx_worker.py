@@ -42,6 +42,8 @@ def _choose_passes(is_imported: bool, is_tuned: bool) -> None:
     options = {
         # A second strength reduction adds counters, and hides trip counts from ptxas's unroller.
         "disable-lsr": is_imported,
+        # To take a constant out of an index, it adds the rest in 64 bits.
+        "disable-separate-const-offset-from-gep": is_imported,
         # Moving a value to another block makes it, or its operands, live longer.
         "disable-machine-sink": is_tuned,
         "enable-pre": not is_tuned,
