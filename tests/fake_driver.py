@@ -34,6 +34,7 @@ class FakeDriver:
         self.failing = {}
         self.shared_limit = 48 * 1024
         self.busy = False
+        self.clock, self.events = 0.0, {}
 
     def __getattr__(self, name):
         assert hasattr(real, name)
@@ -50,6 +51,10 @@ class FakeDriver:
             return (result,) if isinstance(result, STATUS) else (OK, *result)
 
         return call
+
+    def milliseconds(self, kernel):
+        """What a launch adds to the clock that events read."""
+        return 1.0
 
     def _cuInit(self, flags):
         return OK
@@ -125,6 +130,7 @@ class FakeDriver:
         values = [
             np.void(ctypes.string_at(at, size)) for at, size in zip(pointers, sizes, strict=True)
         ]
+        self.clock += self.milliseconds(kernel)
         try:
             kernel.launch((gx, gy, gz), (bx, by, bz), *values, shared_bytes=shared)
         except KernelFault:
@@ -132,6 +138,29 @@ class FakeDriver:
                 ("cuStreamSynchronize", "cuMemFree"), STATUS.CUDA_ERROR_ASSERT
             )
         return OK
+
+    def _cuEventCreate(self, flags):
+        event = object()
+        self.events[event] = {"time": None, "is_complete": False}
+        return (event,)
+
+    def _cuEventDestroy(self, event):
+        del self.events[event]
+        return OK
+
+    def _cuEventRecord(self, event, stream):
+        self.events[event] = {"time": self.clock, "is_complete": False}
+        return OK
+
+    def _cuEventSynchronize(self, event):
+        self.events[event]["is_complete"] = True
+        return OK
+
+    def _cuEventElapsedTime(self, start, end):
+        start, end = self.events[start], self.events[end]
+        if start["time"] is None or end["time"] is None:
+            return STATUS.CUDA_ERROR_INVALID_HANDLE
+        return (end["time"] - start["time"],) if end["is_complete"] else STATUS.CUDA_ERROR_NOT_READY
 
     def _cuStreamQuery(self, stream):
         return STATUS.CUDA_ERROR_NOT_READY if self.busy else OK

@@ -1,0 +1,87 @@
+"""The kernels that are specialised and timed: those of cpu_cases.py, and kernels/layers.cu."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import cpu_cases
+import numpy as np
+from cpu_cases import Case
+from machine_code import KERNELS, nvcc_ptx
+
+_BLOCK = 256
+
+
+def _layer(expected: np.ndarray, *arguments: np.ndarray | int) -> Case:
+    inputs = tuple(np.int32(each) if isinstance(each, int) else each for each in arguments)
+    return Case((-(-expected.size // _BLOCK),), (_BLOCK,), inputs, expected)
+
+
+def channels_last(rng: np.random.Generator) -> Case:
+    images = rng.random((16, 24, 112, 112), "f4")
+    return _layer(images.transpose(0, 2, 3, 1), images, images.size, *images.shape[1:])
+
+
+def max_pool(rng: np.random.Generator) -> Case:
+    squares = rng.random((rows := 1000, window := 3, columns := 750, window), "f4")
+    return _layer(squares.max(axis=(1, 3)), squares, rows * columns, columns, window)
+
+
+def dilated_filter(rng: np.random.Generator) -> Case:
+    signal, weights = rng.random(n := 3_000_000, "f4"), rng.random(taps := 5, "f4")
+    dilation = 4
+    out = sum(weight * np.roll(signal, -k * dilation) for k, weight in enumerate(weights))
+    return _layer(out, signal, weights, n, taps, dilation)
+
+
+_CPU_KERNELS = KERNELS.parent / "cpu_kernels" / "kernels.cu"
+_CASES: dict[str, tuple[Path, Callable[[np.random.Generator], Case]]] = {
+    **{
+        make.__name__: (KERNELS / "layers.cu", make)
+        for make in (channels_last, max_pool, dilated_filter)
+    },
+    **{name: (_CPU_KERNELS, make) for name, make in cpu_cases.CASES.items() if name != "empty"},
+}
+_compiled = cache(nvcc_ptx)
+
+
+class Kernel(NamedTuple):
+    name: str
+    source: Path
+    case: Case
+
+    @property
+    def numbers(self) -> dict[int, int]:
+        """The arguments that are not arrays, by position. The output comes first."""
+        arguments = enumerate(self.case.inputs, 1)
+        return {at: int(each) for at, each in arguments if isinstance(each, np.integer)}
+
+    @property
+    def specialisation(self) -> str:
+        """The pass that binds the block's size and every number."""
+        options = f'kernel="{self.name}" block={",".join(map(str, self.case.block))}'
+        bound = ",".join(f'"{at}={number}"' for at, number in self.numbers.items())
+        return f"kernel-specialise{{{options}{f' args={bound}' if bound else ''}}}"
+
+    def generic_ptx(self, arch: str) -> str:
+        """What nvcc makes of the whole file."""
+        return _compiled(self.source, arch=arch)
+
+
+def chosen_kernels(description: str | None) -> Iterator[Kernel]:
+    """Those that the command line names, or else all."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=", ".join(_CASES))
+    names: list[str] = parser.parse_args().kernels or list(_CASES)
+    if unknown := [name for name in names if name not in _CASES]:
+        parser.error(f"there is no kernel '{unknown[0]}'")
+    chosen = ((name, *_CASES[name]) for name in names)
+    return (Kernel(name, path, make(np.random.default_rng(0))) for name, path, make in chosen)
+
+
+def check(what: str, result: np.ndarray, expected: np.ndarray) -> None:
+    is_float = expected.dtype.kind == "f"
+    if not (np.allclose(result, expected, 1e-4, 1e-8) if is_float else (result == expected).all()):
+        raise SystemExit(f"{what} gives a wrong result")

@@ -1,0 +1,95 @@
+"""Compares kernels that are written in the kernel dialect with nvcc's code for their CUDA twins.
+
+Each figure is xptx's over nvcc's: static counts, from one ptxas. Instructions are compared for each
+width of `index` and of the twin's indices; registers are the worst of those three pairs. Each PTX
+is run on the CPU, and checked against NumPy.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from gpu_cases import check
+from machine_code import (
+    EXAMPLES,
+    KERNELS,
+    Counts,
+    Row,
+    counts,
+    nvcc_ptx,
+    print_table,
+    spill_note,
+    xptx_ptx,
+)
+
+from xptx.runtime import load
+
+
+class Twins(NamedTuple):
+    """Both take the inputs and then the output. CUDA then takes `sizes`; a memref has its own."""
+
+    mlir: Path
+    cuda: Path
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    inputs: tuple[np.ndarray, ...]
+    sizes: tuple[int, ...]
+    expected: np.ndarray
+
+
+def all_twins() -> Iterator[Twins]:
+    def files(name: str) -> tuple[Path, Path]:
+        return KERNELS / f"{name}.mlir", KERNELS / f"{name}.cu"
+
+    rng = np.random.default_rng(0)
+    a, b = rng.random((48, 80), "f4"), rng.random((80, 32), "f4")
+    products = EXAMPLES / "matmul.mlir", KERNELS / "tiled_product.cu"
+    yield Twins(*products, (2, 3), (16, 16), (a, b), b.shape, a @ b)
+    x = rng.random(5001, "f4")
+    yield Twins(*files("reduce"), (3,), (128,), (x,), x.shape, x.sum(keepdims=True))
+    x = rng.random((37, 45), "f4")
+    means = np.pad((x[1:-1, :-2] + x[1:-1, 2:] + x[:-2, 1:-1] + x[2:, 1:-1]) / 4, 1)
+    yield Twins(*files("stencil"), (3, 3), (16, 16), (x,), x.shape, means)
+    x = rng.standard_normal((7, 333), "f4")
+    shares = np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+    yield Twins(*files("softmax"), (7,), (32,), (x,), x.shape[1:], shares)
+
+
+def checked_counts(twins: Twins, path: Path, ptx: str) -> Counts:
+    result = np.zeros_like(twins.expected)
+    if path == twins.cuda:
+        arguments = [*twins.inputs, result, *twins.sizes]
+    else:  # Each dynamic size follows its pointer. The reduction's total has a static one.
+        arguments = [part for array in twins.inputs for part in (array, *array.shape)]
+        arguments += [result, *(result.shape if result.size > 1 else ())]
+    (kernel,) = load(ptx).values()
+    kernel.launch(twins.grid, twins.block, *arguments)
+    check(path.name, result, twins.expected)
+    return counts(ptx)
+
+
+def compare(twins: Twins) -> Row:
+    narrow, wide = (
+        checked_counts(twins, twins.mlir, xptx_ptx(twins.mlir, pipeline))
+        for pipeline in ("kernel-lower-memrefs{index-bits=32}", "")
+    )
+    with_int, with_long = (
+        checked_counts(twins, twins.cuda, nvcc_ptx(twins.cuda, f"-DINDEX={name}"))
+        for name in ("int", "int64_t")
+    )
+    pairs = (narrow, with_int), (wide, with_long), (wide, with_int)
+    instructions, registers = zip(*(ours.over(theirs) for ours, theirs in pairs), strict=True)
+    spills = max(spill_note(ours, theirs) for ours, theirs in pairs)
+    return Row(twins.mlir.stem, [*instructions, max(registers)], spills)
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    titles = "32 over int", "64 over int64", "64 over int", "registers"
+    print_table(titles, map(compare, all_twins()))
+
+
+if __name__ == "__main__":
+    main()
