@@ -98,6 +98,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     refusals.check_ops(entry)
     _specialise(entry, target.grid_width)
     structure_for_masks(entry)
+    refusals.check_size(entry)
     refusals.check_loops(entry)
     refusals.check_barriers(entry)
 

@@ -24,6 +24,8 @@ from .shapes import UNIFORM, Shapes
 
 MOST_OPS = 50_000
 """The most that inlining, or the copying of tails, may add to an entry."""
+MOST_DIVERGENT_BRANCHES = 256
+"""Each costs several times as long to compile under masks as it does on the general path."""
 
 _DIALECTS = ("arith.", "math.", "kernel.", "scf.", "cf.", "ub.", "func.call")
 
@@ -65,6 +67,16 @@ def _fits_a_lane(of: Attribute) -> bool:
     if type(of) is IntegerType:
         return bit_width(of) in (1, 8, 16, 32, 64, 128)
     return is_float(of) or isinstance(of, IndexType | kernel.PointerType)
+
+
+def check_size(entry: kernel.FuncOp) -> None:
+    branches = [op for op in walk(entry) if isinstance(op, scf.IfOp)]
+    if len(branches) > MOST_DIVERGENT_BRANCHES:
+        uniformity = Uniformity(entry, never_spins=True)
+        if sum(map(uniformity.is_divergent, branches)) > MOST_DIVERGENT_BRANCHES:
+            raise Unsuitable(
+                entry, f"it has more than {MOST_DIVERGENT_BRANCHES} divergent branches"
+            )
 
 
 def check_barriers(entry: kernel.FuncOp) -> None:
