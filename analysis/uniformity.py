@@ -12,8 +12,8 @@ Otherwise it is *varying*. A value varies if
 The analysis errs towards varying. It takes the kernel to be free of data races.
 
 Each divergent branch is examined over all the code up to its meeting point, which takes quadratic
-time where many such ranges overlap. So that work has a budget. Beyond it, every merge and load in a
-long range counts as varying.
+time where many such ranges overlap. So that work has a budget. Beyond it, every value that a long
+range defines counts as varying.
 """
 
 from collections import defaultdict
@@ -174,10 +174,10 @@ class Uniformity:
         apart = self._range(branch, meeting)
         if apart is None:
             for stretch in self._meetings.cover(branch, following):
-                self._blur(stretch)
-                self._mark(*(r for op in stretch.ops if not is_pure(op) for r in op.results))
-            if meeting is not None:
-                self._blur(meeting)
+                self._mark(*_defined_in(stretch))
+            if meeting is not None and meeting not in self._blurred:
+                self._blurred.add(meeting)
+                self._mark(*meeting.parameters)
             return
         joins = set(_joins(branch, meeting))
         merged: dict[SSAValue, SSAValue] = {}
@@ -191,7 +191,7 @@ class Uniformity:
         sources = predecessors(apart, lambda node: [s for s in following(node) if s in apart])
         cycle = reachable([branch], sources.__getitem__)
         for stretch in cycle:
-            for value in (*stretch.parameters, *(r for op in stretch.ops for r in op.results)):
+            for value in _defined_in(stretch):
                 self._divergent_cycles[value].append(cycle)
                 uses = self._dependents.get(value, ())
                 self._mark(*(dependent for place, dependent in uses if place not in cycle))
@@ -211,11 +211,6 @@ class Uniformity:
         if weight > _SHORT_RANGE:
             self._budget -= weight
         return found
-
-    def _blur(self, stretch: Stretch) -> None:
-        if stretch not in self._blurred and len(self._sources[stretch]) > 1:
-            self._blurred.add(stretch)
-            self._mark(*stretch.parameters)
 
     @cached_property
     def _meetings(self) -> Meetings:
@@ -243,6 +238,10 @@ class Uniformity:
                     under.update(meetings.cover(branch, staying))
                 leaving += [target for target in following(branch) if target not in stay]
         return under.union(reachable(leaving, following))
+
+
+def _defined_in(stretch: Stretch) -> list[SSAValue]:
+    return [*stretch.parameters, *(result for op in stretch.ops for result in op.results)]
 
 
 def _weight(stretch: Stretch) -> int:

@@ -1,9 +1,9 @@
 """Verification in linear time, with located errors and the checks that xDSL leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import MemRefType, ModuleOp, UnregisteredOp
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp, UnregisteredOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -15,6 +15,9 @@ from ..dialects.rewriting import walk
 from ..dialects.symbols import Symbols, referenced_symbol, symbol_name
 from ..dialects.traits import has
 from .dominance import DominatorTree, block_dominators
+
+_SELF_CONTAINED = ("arith.", "cf.br", "cf.cond_br", "scf.yield", "kernel.load", "kernel.store")
+"""The commonest ops. Their own verifiers look at nothing beyond what `_signature` holds."""
 
 
 def verify(module: ModuleOp) -> None:
@@ -28,9 +31,12 @@ def verify(module: ModuleOp) -> None:
     symbols = Symbols(module)
     # A gpu.module has symbols of its own. Its conversion checks them.
     nested = {inner for op in ops if op.name == "gpu.module" for inner in walk(op)}
+    verified: set[Hashable] = set()
 
     def verify_meaning(op: Operation) -> None:
-        op.verify_()
+        if (signature := _signature(op)) not in verified or signature is None:
+            op.verify_()
+            verified.add(signature)
         _verify_transfers(op)
         if op not in nested:
             _verify_symbols(op, symbols)
@@ -42,6 +48,24 @@ def verify(module: ModuleOp) -> None:
                 check(op)
             except Exception as error:  # Some of xDSL's verifiers raise plain exceptions.
                 raise error_at(op, f"{op.name}: {error}") from None
+
+
+def _signature(op: Operation) -> Hashable:
+    """The same for ops that xDSL's slow verifiers cannot tell apart, or None if that is unknown.
+
+    Attributes count by identity, which is cheap, and sound as long as the module is unchanged.
+    """
+    if op.regions or op.attributes or not op.name.startswith(_SELF_CONTAINED):
+        return None
+    parts: list[Hashable] = [type(op), type(op.parent_op()), len(op.successors), len(op.results)]
+    parts += [id(value.type) for value in (*op.results, *op.operands)]
+    for name, value in op.properties.items():
+        if type(value) is IntegerAttr:
+            number = None if op.name == "arith.constant" else value.value.data
+            parts.append((name, id(value.type), number))
+        else:
+            parts.append((name, id(value)))
+    return tuple(parts)
 
 
 def _verify_structure(op: Operation) -> None:

@@ -1,16 +1,17 @@
 """Pattern rewriting that keeps locations."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from xdsl.dialects.builtin import UnknownLoc
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import VerifyException
 
 from .builder import Builder, Term
 from .location import error_at
+from .uses import replace_uses
 
 
 def walk(root: Operation | Block) -> Iterator[Operation]:
@@ -46,24 +47,8 @@ def defined_by(op: Operation) -> Sequence[SSAValue]:
 def replace(op: Operation, values: Iterable[SSAValue] = ()) -> None:
     """Erases `op`, after giving the users of its results these values."""
     for result, value in zip(op.results, values, strict=True):
-        result.replace_all_uses_with(value)
+        replace_uses(result, value)
     erase(op)
-
-
-def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> None:
-    """As `replace_all_uses_with`, which copies all operands of a user for each one that it sets."""
-    for user in dict.fromkeys(use.operation for old in replacements for use in old.uses):
-        user.operands = [replacements.get(operand, operand) for operand in user.operands]
-    for old, new in replacements.items():
-        if new.name_hint is None and old.name_hint is not None:
-            new.name_hint = old.name_hint
-
-
-def set_arguments(block: Block, arguments: Iterable[BlockArgument]) -> None:
-    """Gives a block all its arguments at once. xDSL copies them to add or remove each one."""
-    block._args = tuple(arguments)  # pyright: ignore[reportPrivateUsage]
-    for index, argument in enumerate(block.args):
-        argument.index = index
 
 
 def erase(op: Operation) -> None:

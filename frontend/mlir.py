@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     UnknownLoc,
 )
-from xdsl.ir import Operation
+from xdsl.ir import Operation, TypeAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap, AffineSet
 from xdsl.parser import AffineParser, AttrParser, Parser
 from xdsl.utils.exceptions import ParseError
@@ -58,6 +58,16 @@ class StampingParser(Parser):
     def __init__(self, context: Context, source: Source):
         super().__init__(context, source.text, source.name)
         self._source = source
+        self._number_types: dict[str, TypeAttribute] = {}
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        """Makes each type once. xDSL makes and verifies it for every mention."""
+        name = self._current_token.text
+        if name in self._number_types:
+            self._consume_token()
+        elif (parsed := super()._parse_optional_integer_or_float_type()) is not None:
+            self._number_types[name] = parsed
+        return self._number_types.get(name)
 
     def _consume_token(self, expected_kind: MLIRTokenKind | None = None) -> MLIRToken:
         """Takes escaped UTF-8 for a string, as xDSL prints it. Its lexer makes bytes of it."""

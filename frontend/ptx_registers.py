@@ -12,7 +12,7 @@ from ..dialects import isa, ptx
 from ..dialects.branches import Edge, edges, set_edges, terminator
 from ..dialects.builder import Builder, Term
 from ..dialects.constants import literal
-from ..dialects.rewriting import set_arguments
+from ..dialects.uses import set_arguments
 from .ptx_syntax import (
     Function,
     Group,

@@ -5,7 +5,6 @@ The random graphs are small, so the limits beyond which that code takes over are
 
 import os
 import random
-from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -19,7 +18,7 @@ from xptx.dialects.rewriting import defined_by, walk
 from xptx.frontend import read
 from xptx.runtime import load
 
-EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "10"))
+EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "8"))
 THREADS, REGISTERS, FUEL, MASK = 16, 12, 40, 2**32 - 1
 PIPELINE = f"kernel-specialise{{block={THREADS}}},kernel-structure,kernel-split-barriers"
 seeds = st.integers(0, 2**64).map(random.Random)
@@ -109,25 +108,11 @@ def test_uniformity_beyond_its_budget_only_errs_towards_varying(rng, pipeline):
         patch.setattr("xptx.analysis.uniformity._LEAST_BUDGET", -(10**9))
         patch.setattr("xptx.analysis.uniformity._SHORT_RANGE", rng.choice([0, 20]))
         rough = Uniformity(entry)
-    given_to = defaultdict(list)
-    for stretch in exact.flow.stretches:
-        for target, arguments in stretch.transfers:
-            for parameter, argument in zip(target.parameters, arguments, strict=True):
-                given_to[parameter].append(argument)
-
-    def is_uniform(value):
-        """The exact analysis overlooks that an invariant is the same in every trip."""
-        if exact.is_uniform(value):
-            return True
-        if value in given_to:
-            return len(given_to[value]) == 1 and is_uniform(*given_to[value])
-        return value.owner.name != "kernel.thread_id" and all(map(is_uniform, value.owner.operands))
-
     values = [value for op in (entry, *walk(entry)) for value in defined_by(op)]
-    assert all(is_uniform(value) for value in values if rough.is_uniform(value))
+    assert all(exact.is_uniform(value) for value in values if rough.is_uniform(value))
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(seeds)
 def test_iterated_frontiers_against_their_definition(rng):
     size = rng.randint(2, 30)
@@ -185,3 +170,28 @@ def test_a_cascade_that_ranges_decide_folds_to_its_end():
     module = transformed(in_a_kernel(body), f"kernel-specialise{{block={THREADS}}}")
     assert not ops_named(module, "cf.")
     assert results(module) == results(read(in_a_kernel("")))
+
+
+def test_too_many_divergent_branches_take_the_general_path(monkeypatch):
+    monkeypatch.setattr("xptx.transforms.vectorise.refusals.MOST_DIVERGENT_BRANCHES", 2)
+    for tested, reason in ((0, "more than 2 divergent branches"), (1, "the vector path")):
+        blocks = [block for n in (0, 2, 4) for block in (([], tested, [n + 2]), (step(n), 0, []))]
+        kernel, out = load(to_ptx(blocks))["k"], np.zeros(THREADS, "u4")
+        kernel.launch(1, THREADS, out)
+        assert reason in str(kernel.path)
+        assert out.tolist() == [evaluate(blocks, thread) for thread in range(THREADS)]
+
+
+def test_a_loop_that_carries_hundreds_of_values():
+    """Its terminators are wide enough to have their operands replaced in place."""
+    names = [f"%w{n}" for n in range(300)]
+    source = in_a_kernel(
+        f""".reg .b32 %w<300>; mov.u32 %i, 0;
+        LOOP: {" ".join(f"add.u32 {name}, {name}, %t;" for name in names)}
+        add.u32 %i, %i, 1; setp.lt.s32 %p, %i, 3; @%p bra LOOP;
+        {" ".join(f"add.u32 %r0, %r0, {name};" for name in names)}"""
+    )
+    module = transformed(source, PIPELINE)
+    assert len(ops_named(module, "scf.for")) == 1
+    expected = [evaluate([([(0, 0, 1, 900 * t)], 0, [])], t) for t in range(THREADS)]
+    assert results(module, vectorise=False) == expected

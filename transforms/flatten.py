@@ -22,6 +22,7 @@ from ..dialects.builder import Builder
 from ..dialects.location import error_at
 from ..dialects.rewriting import erase, replace
 from ..dialects.traits import has
+from ..dialects.uses import add_arguments
 from .manager import Analyses, FunctionPass
 
 
@@ -76,7 +77,7 @@ def _dissolve(op: Operation, block: Block) -> None:
     """Moves the regions of `op` between the halves of its block."""
     assert op.next_op is not None
     join = split_before(op.next_op)
-    results = [join.insert_arg(result.type, index) for index, result in enumerate(op.results)]
+    results = add_arguments(join, op.result_types)
     b = Builder(block, op.location)
     match op:
         case scf.IfOp():

@@ -20,6 +20,7 @@ from ..dialects import kernel
 from ..dialects.branches import jump, split_before, terminator
 from ..dialects.builder import Builder
 from ..dialects.rewriting import erase, replace, walk
+from ..dialects.uses import add_arguments
 from .cloning import clone_body, erase_unused_functions
 
 
@@ -39,7 +40,7 @@ def inline_call(call: func.CallOp, body: Region) -> None:
             block.insert_op_before(first.detach_op(op), call)
     elif isinstance(call.parent_op(), kernel.Function | scf.ExecuteRegionOp):
         join = split_before(call.next_op)
-        results = [join.insert_arg(result.type, index) for index, result in enumerate(call.results)]
+        results = add_arguments(join, call.result_types)
         for end in returns:
             Builder.before(end).insert(jump(join, end.operands))
             erase(end)

@@ -11,7 +11,8 @@ from ...dialects import kernel
 from ...dialects.branches import Edge, edges, jump, set_edges, successors, terminator
 from ...dialects.builder import Builder
 from ...dialects.constants import literal
-from ...dialects.rewriting import erase, replace_uses, walk
+from ...dialects.rewriting import erase, walk
+from ...dialects.uses import replace_each
 from ..flatten import erase_unreachable_blocks
 from .propagation import chosen_edge
 
@@ -68,7 +69,7 @@ def _merge_chains(region: Region) -> bool:
             if not isinstance(branch, cf.BranchOp) or not branch.successor.has_one_use():
                 break
             following = branch.successor
-            replace_uses(dict(zip(following.args, branch.arguments, strict=True)))
+            replace_each(dict(zip(following.args, branch.arguments, strict=True)))
             erase(branch)
             for op in list(following.ops):
                 block.add_op(following.detach_op(op))
@@ -113,7 +114,7 @@ def _forward_arguments(function: kernel.Function) -> bool:
                 same[parameter] = value
     for parameter, value in reversed(same.items()):
         same[parameter] = same.get(value, value)
-    replace_uses(same)
+    replace_each(same)
     return bool(same)
 
 

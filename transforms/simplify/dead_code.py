@@ -15,8 +15,9 @@ from ...analysis.graphs import reachable
 from ...dialects import kernel
 from ...dialects.branches import Edge, edges, set_edges, terminator
 from ...dialects.constants import signed_literal
-from ...dialects.rewriting import erase, set_arguments, walk
+from ...dialects.rewriting import erase, walk
 from ...dialects.traits import has, is_removable
+from ...dialects.uses import set_arguments
 
 _Item = Operation | SSAValue
 

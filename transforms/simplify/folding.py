@@ -22,6 +22,7 @@ from ...dialects.equivalents import equivalent
 from ...dialects.kernel.layout import bit_width, is_integer
 from ...dialects.rewriting import Replacement, Rules, erase, replace, rewrites
 from ...dialects.symbols import Symbols, enclosing_module, referenced_symbol
+from ...dialects.uses import replace_uses
 from .evaluation import TESTS, evaluate
 
 # For `x op c`: the c that gives x, and the c that gives c.
@@ -42,7 +43,7 @@ def _hoist(block: Block, before: Operation, arguments: Sequence[SSAValue] = ()) 
     """Moves a block's ops out of their region, and gives what its terminator passed on."""
     assert before.parent is not None
     for parameter, argument in zip(block.args, arguments, strict=True):
-        parameter.replace_all_uses_with(argument)
+        replace_uses(parameter, argument)
     end = terminator(block)
     passed = list(end.operands)
     erase(end)

@@ -16,7 +16,7 @@ from ...dialects.branches import case_values
 from ...dialects.builder import Builder
 from ...dialects.constants import constant_attribute, literal, to_signed
 from ...dialects.kernel.layout import bit_width
-from ...dialects.rewriting import replace_uses
+from ...dialects.uses import replace_each
 from .evaluation import evaluate
 
 _VARIES = -1
@@ -121,5 +121,5 @@ def propagate_constants(function: kernel.Function) -> bool:
         else:
             b = Builder.before(owner)
         constants[value] = b.bits(bits, value.type).value
-    replace_uses(constants)
+    replace_each(constants)
     return bool(constants)

@@ -13,7 +13,8 @@ from xdsl.ir import Block, SSAValue
 from ...analysis import block_dominators
 from ...dialects import kernel
 from ...dialects.branches import edges, terminator
-from ...dialects.rewriting import apply_patterns, replace_uses
+from ...dialects.rewriting import apply_patterns
+from ...dialects.uses import replace_each
 from .blocks import decide_branch
 from .folding import EvaluationPattern, FoldingRules
 
@@ -47,5 +48,5 @@ def _forward(block: Block, arriving: Sequence[Sequence[SSAValue]]) -> bool:
         for parameter, first, *others in zip(block.args, *arriving, strict=True)
         if parameter.first_use is not None and all(other is first for other in others)
     }
-    replace_uses(same)
+    replace_each(same)
     return bool(same)

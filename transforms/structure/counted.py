@@ -13,6 +13,7 @@ from ...dialects.builder import OPPOSITE_TEST, Builder, Term, predicate
 from ...dialects.constants import defining_op, literal, signed_literal
 from ...dialects.rewriting import erase, replace
 from ...dialects.traits import has
+from ...dialects.uses import replace_uses
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _GUARD_REACH = 64
@@ -182,7 +183,7 @@ def _rebuild(
         if not result.first_use or value in slots or not loop.is_ancestor(value.owner):
             continue
         if (bits := literal(value)) is not None:
-            result.replace_all_uses_with(b.bits(bits, value.type).value)
+            replace_uses(result, b.bits(bits, value.type).value)
         else:
             slots[value] = len(carried)
             carried.append((b.add(ub.PoisonOp(value.type)).value, None, value))
@@ -192,7 +193,7 @@ def _rebuild(
         if result.first_use
     }
     for argument, value in zip(after.args, passed, strict=True):
-        argument.replace_all_uses_with(value)
+        replace_uses(argument, value)
     erase(terminator(before))
     erase(terminator(after))
     if comparison.results[0].first_use is None and comparison.results[0] not in (
@@ -215,10 +216,10 @@ def _rebuild(
         assert isinstance(update.owner, Operation)
         erase(update.owner)
     if bounds.counts or is_spare:
-        variable.replace_all_uses_with(body.args[0])
+        replace_uses(variable, body.args[0])
     for index, argument in zip(kept, body.args[1:], strict=True):
         if (old := carried[index][1]) is not None:
-            old.replace_all_uses_with(argument)
+            replace_uses(old, argument)
     limits = (bounds.start.value, bounds.end.value, bounds.step.value)
     new = b.insert(scf.ForOp(*limits, [carried[index][0] for index in kept], body))
     results = dict(zip(kept, new.results, strict=True))

@@ -13,6 +13,7 @@ from ...dialects.rewriting import erase
 from .slots import MOST_OWNERS, Slot, slots_for
 
 DEEPEST = 32
+"""How far branches nest, and how far loops do. xDSL recurses on regions."""
 
 Carried = Mapping[Block, Sequence[SSAValue]]
 """For each block that dispatches, the values that its loop must keep from one trip to the next."""
@@ -98,9 +99,9 @@ class _Dispatch:
 
     def reroute(self, branch: Operation, edge: Edge) -> Edge:
         target, position = edge.target, self._position
-        if target in self._inner and branch.parent in position:
-            if position[branch.parent] < position[target]:
-                return edge
+        assert branch.parent is not None
+        if target in self._inner and position[branch.parent] < position[target]:
+            return edge
         passed = self._unused | dict(zip(self._slots[target], edge.arguments, strict=True))
         return Edge(self.block, [self._numbers[target], *passed.values()])
 

@@ -1,0 +1,63 @@
+"""Edits of uses and block arguments whose cost does not grow with the width of an op or block.
+
+xDSL keeps operands and arguments in tuples, and copies one to change an element. That is quadratic
+for a loop that carries thousands of values, or a switch with thousands of cases.
+"""
+
+# pyright: reportPrivateUsage=false
+
+from collections.abc import Iterable, Mapping
+from typing import Any, SupportsIndex
+
+from xdsl.ir import Attribute, Block, BlockArgument, SSAValue, SSAValues
+
+_WIDE = 256
+
+
+class _WideOperands(list[SSAValue]):
+    """Stands in for the tuple of a wide op, until xDSL next changes that op's operands itself."""
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        if isinstance(index, slice):
+            return SSAValues(super().__getitem__(index))
+        return super().__getitem__(index)
+
+    def __eq__(self, other: object) -> bool:
+        return tuple(self) == (tuple(other) if isinstance(other, _WideOperands) else other)
+
+    def __hash__(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return hash(tuple(self))
+
+
+def replace_uses(old: SSAValue, new: SSAValue) -> None:
+    """As `old.replace_all_uses_with(new)`."""
+    while old is not new and (use := old.first_use) is not None:
+        user: Any = use.operation
+        if len(user._operands) < _WIDE:
+            user.operands[use.index] = new
+            continue
+        if not isinstance(user._operands, _WideOperands):
+            user._operands = _WideOperands(user._operands)
+        user._operands[use.index] = new
+        old.remove_use(use)
+        new.add_use(use)
+    if new.name_hint is None and old.name_hint is not None:
+        new.name_hint = old.name_hint
+
+
+def replace_each(replacements: Mapping[SSAValue, SSAValue]) -> None:
+    for old, new in replacements.items():
+        replace_uses(old, new)
+
+
+def set_arguments(block: Block, arguments: Iterable[BlockArgument]) -> None:
+    """Those that are left out must have no uses."""
+    block._args = tuple(arguments)
+    for index, argument in enumerate(block.args):
+        argument.index = index
+
+
+def add_arguments(block: Block, types: Iterable[Attribute]) -> list[BlockArgument]:
+    added = [BlockArgument(of, block, -1) for of in types]
+    set_arguments(block, (*block.args, *added))
+    return added
