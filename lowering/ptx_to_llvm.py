@@ -25,7 +25,7 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import is_side_effect_free
 
@@ -82,6 +82,12 @@ def _scaled(amount: SSAValue) -> tuple[SSAValue, int] | None:
         return None
     size = factor if isinstance(op, llvm.MulOp) else 1 << factor
     return (op.lhs, size) if size <= _LARGEST_ELEMENT else None
+
+
+def _is_entry_parameter(value: SSAValue) -> bool:
+    block = value.owner
+    function = block.parent_op() if isinstance(block, Block) and not block.prev_block else None
+    return function is not None and KERNEL in function.attributes
 
 
 def _moved(b: Builder, pointer: Term, amount: Term, to: Attribute) -> Term:
@@ -212,9 +218,12 @@ class PtxToLlvmRules(CommonRules):
     @rewrites(kernel.ToPointerOp)
     def _pointer(self, b: Builder, op: kernel.ToPointerOp) -> Replacement:
         to, total = self.result_type(op), op.operands[0].owner
-        if not self._is_tuned and isinstance(total, llvm.AddOp) and total.res.type == i64:
+        is_global = op.result.type == kernel.pointer(Space.GLOBAL)
+        if is_global and not self._is_tuned and isinstance(total, llvm.AddOp):
             for base, amount in permutations(b.terms(total.operands)):
-                if _scaled(amount.value):
+                # LLVM takes an offset pointer to stay within the object of its base, which PTX
+                # does not promise. It knows no object for an entry's parameter.
+                if _is_entry_parameter(base.value) and _scaled(amount.value):
                     return _moved(b, b.make(llvm.IntToPtrOp, [base], to), amount, to)
         return b.make(llvm.IntToPtrOp, b.terms(op.operands), to)
 
