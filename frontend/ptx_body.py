@@ -206,6 +206,12 @@ class _Body(Operands):
     def _compute(self, i: isa.Instruction) -> None:
         operands = list(self.instruction.operands)
         targets = list(self.elements(operands.pop(0))) if i.outputs and operands else []
+        if (
+            i.mnemonic == "shfl"
+            and targets[1:]
+            and self.variable(targets[1]) in self.usage.needless
+        ):
+            del targets[1]
         for start, count in i.lists:
             listed = self.elements(operands[start]) if start < len(operands) else ()
             if len(listed) != count:

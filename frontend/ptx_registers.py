@@ -37,12 +37,26 @@ def _variables(operand: Operand, instruction: Instruction) -> Iterator[Variable]
             yield found
 
 
+def _needless_predicates(function: Function) -> set[Variable]:
+    instructions = [each for each in function.body or () if isinstance(each, Instruction)]
+    shuffles = [each for each in instructions if each.opcode.startswith("shfl.") and each.operands]
+    written = {
+        v for each in shuffles for v in _variables(each.operands[0], each) if v.type == "pred"
+    }
+    for each in instructions if written else ():
+        named = each.operands[each.opcode.startswith("shfl.") :]
+        for operand in (*named, each.guard) if each.guard else named:
+            written.difference_update(_variables(operand, each))
+    return written.difference(function.signature.results)
+
+
 class Usage:
     """What one look at a function's instructions tells about its registers and parameters.
 
     Attributes:
         constants: The registers whose only assignment is a literal.
         addressed: The parameters whose address is taken.
+        needless: The predicates that a shuffle writes and nothing else names. nvcc always asks.
     """
 
     def __init__(self, function: Function):
@@ -69,6 +83,7 @@ class Usage:
                         copies[source].append(target)
             elif instruction.opcode.endswith((".f32", ".f64")) or "cvt." in instruction.opcode:
                 floats += _float_operands(instruction)
+        self.needless = _needless_predicates(function)
         self._floats = reachable(floats, copies.__getitem__)
         self.constants = {v: c for v, c in self.constants.items() if assignments[v] == 1}
 

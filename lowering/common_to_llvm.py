@@ -390,9 +390,10 @@ def _mark_loops(function: kernel.Function) -> None:
     """Moves each wish not to unroll to the branches that close its loop, where LLVM wants it."""
     markers = [op for op in walk(function) if isinstance(op, kernel.NoUnrollOp)]
     innermost = block_loops(function).innermost if markers else {}
+    loops = dict.fromkeys(innermost.get(m.parent) for m in markers if m.parent is not None)
+    for loop in filter(None, loops):
+        for block in loop.nodes:
+            if loop.headers[0] in successors(block):
+                terminator(block).attributes[more.NO_UNROLL] = UnitAttr()
     for marker in markers:
-        if marker.parent is not None and (loop := innermost.get(marker.parent)):
-            for block in loop.nodes:
-                if loop.headers[0] in successors(block):
-                    terminator(block).attributes[more.NO_UNROLL] = UnitAttr()
         erase(marker)

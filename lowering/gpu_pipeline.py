@@ -21,8 +21,6 @@ from .llvm_text import print_llvm
 from .ptx_to_llvm import SINCE, ConvertPtxToLlvm
 
 STEPS = (ConvertKernelToPtx(), ConvertPtxToLlvm())
-_IMPORTED = "!xptx.imported = !{}\n"
-"""`nvptx_worker.py` chooses LLVM's passes by it."""
 
 
 def to_ptx(module: ModuleOp, arch: str | None = None) -> str:
@@ -53,19 +51,18 @@ def lower_to_llvm(module: ModuleOp) -> str:
     convert_gpu(module)
     for step in STEPS:
         step.apply(Context(), module)
-    return print_llvm(module, lines=True) + _IMPORTED * (ptx.TARGET in module.attributes)
+    return print_llvm(module, lines=True)
 
 
 def compile_in_place(module: ModuleOp, arch: str | None) -> str:
     convert_gpu(module)
     target = architecture_for(module, arch)
     nvptx.start()
-    unroll = not is_tuned(module)
+    history = {"is_imported": ptx.TARGET in module.attributes, "is_tuned": is_tuned(module)}
     text = lower_to_llvm(module)
     version = _check_legality(module, target)
-    return nvptx.compile_to_ptx(
-        text, target.name, version, unroll, _libdevice(module), position_of(module)
-    )
+    request = {"arch": target.name, "version": version, "libdevice": _libdevice(module), **history}
+    return nvptx.compile_to_ptx(text, request, position_of(module))
 
 
 def _check_legality(module: ModuleOp, target: Architecture) -> int:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..dialects.errors import CompileError, Position
@@ -82,21 +83,12 @@ def start() -> _Worker:
         return _worker
 
 
-def compile_to_ptx(
-    text: str, arch: str, version: int, unroll: bool, libdevice: str | None, place: Position | None
-) -> str:
+def compile_to_ptx(text: str, options: Mapping[str, object], place: Position | None) -> str:
+    """`options` are those of the function in `nvptx_worker.py`."""
     worker = start()
     with _lock:
-        answer = worker.ask(
-            {
-                "text": text,
-                "arch": arch,
-                "version": version,
-                "unroll": unroll,
-                "libdevice": libdevice,
-            }
-        )
+        answer = worker.ask({"text": text, **options})
     if "error" in answer:
-        message = f"LLVM could not compile this for {arch}; -t llvm-ir shows its input"
+        message = f"LLVM could not compile this for {options['arch']}; -t llvm-ir shows its input"
         raise CompileError(f"{message}\n{answer['error'].strip()}", place and Position(place.file))
     return answer["ptx"]

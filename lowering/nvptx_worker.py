@@ -14,8 +14,6 @@ import llvmlite.binding  # pyright: ignore[reportMissingTypeStubs]
 
 llvm: Any = llvmlite.binding
 TRIPLE = "nvptx64-nvidia-cuda"
-IMPORTED = "!xptx.imported"
-"""Metadata that `gpu_pipeline.py` gives to what has been through another compiler."""
 
 
 @cache
@@ -53,9 +51,11 @@ def _choose_passes(is_imported: bool, is_tuned: bool) -> None:
         llvm.set_option("xptx", f"-{name}={value:d}")
 
 
-def compile_to_ptx(text: str, arch: str, version: int, unroll: bool, libdevice: str | None) -> str:
-    """Without `unroll`, the text is PTX that its compiler has tuned; see `gpu_tuning.py`."""
-    _choose_passes(f"\n{IMPORTED} = " in text, is_tuned=not unroll)
+def compile_to_ptx(
+    text: str, arch: str, version: int, libdevice: str | None, is_imported: bool, is_tuned: bool
+) -> str:
+    """The text `is_imported` if it was PTX. `gpu_tuning.py` says when that `is_tuned`."""
+    _choose_passes(is_imported, is_tuned)
     machine, context = _machine(arch, version), llvm.create_context()
     module = llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
     module.triple = TRIPLE
@@ -63,7 +63,7 @@ def compile_to_ptx(text: str, arch: str, version: int, unroll: bool, libdevice: 
     if libdevice is not None:
         _link_libdevice(module, libdevice, context)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_unrolling = unroll
+    options.loop_unrolling = not is_tuned
     options.loop_vectorization = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)

@@ -198,3 +198,13 @@ def test_a_video_instruction_keeps_its_signs_and_selectors():
         "ld.global.u32 %r1, [%d]; vmad.s32.s32.s32 %r0, -%r1.h1, %r1, %r1; st.global.u32 [%d], %r0;"
     )
     assert re.search(r"vmad.s32.s32.s32 %r\d+, -%r\d+.h1,", to_ptx(read(PTX_HEADER + entry(body))))
+
+
+@pytest.mark.parametrize(
+    ("use", "name", "last"), [("", "kernel.shuffle", 31), ("@!%p mov.u32 %r1, 99;", "ptx.shfl", 99)]
+)
+def test_a_shuffle_is_portable_unless_its_predicate_is_used(use, name, last):
+    body = f"""mov.u32 %r0, %laneid; shfl.sync.down.b32 %r1|%p, %r0, 1, 31, -1; {use}
+        mad.wide.u32 %d, %r0, 4, %d; st.global.u32 [%d], %r1;"""
+    assert name in str(read(PTX_HEADER + entry(body)))
+    assert results(PTX_HEADER + entry(body), 32, block=32) == [*range(1, 32), last]
