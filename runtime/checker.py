@@ -147,8 +147,11 @@ def run_checked(
     constants: tuple[int, int],
     checker: Checker,
     areas: Sequence[Area],
-) -> None:
-    """`areas` are those that the launch itself does not tell of."""
+) -> Exception | None:
+    """`areas` are those that the launch itself does not tell of.
+
+    An error is returned, since its traceback would keep the checker's memory alive.
+    """
     checks = code.layout.checks
     assert checks is not None
     crew = workers.take_crew()
@@ -175,9 +178,8 @@ def run_checked(
         fault = native.fault_of(crew.words, code.layout, launch)
         workers.give_back(crew)
     if checker.state[State.FINDING]:
-        raise checker.findings(launch).error()
-    if fault or not in_time:
-        raise fault or native.timed_out(launch)
+        return checker.findings(launch).error()
+    return fault or (None if in_time else native.timed_out(launch))
 
 
 def _shared_areas(checks: Checks, base: int, dynamic_size: int) -> list[Area]:

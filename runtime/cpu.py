@@ -169,8 +169,11 @@ class CpuDevice:
         with self._lock:
             if checks.uses_heap and self._heap is None:
                 self._heap = Heap()
-        checker = Checker(checks, launch, self._check == "strict", self._heap)
-        run_checked(code, launch, (self._constants_base, self._constants_used), checker, areas)
+        constants, is_strict = (self._constants_base, self._constants_used), self._check == "strict"
+        if error := run_checked(
+            code, launch, constants, Checker(checks, launch, is_strict, self._heap), areas
+        ):
+            raise error
 
     def _build(self, key: tuple[Variant, Geometry], launch: Launch) -> tuple[Code, CpuPath]:
         with self._lock:

@@ -67,7 +67,8 @@ def made_by_llvm(constructors, destructors, file="a.cu"):
         + function("ptx_kernel void @k", 9)
     )
     text += "".join(function(f"internal void @{name}", digit) for digit, name in NAMES.items())
-    return nvptx.compile_to_ptx(text, "sm_80", 80, False, None, None)
+    options = {"libdevice": None, "is_imported": False, "is_tuned": False}
+    return nvptx.compile_to_ptx(text, {"arch": "sm_80", "version": 80, **options}, None)
 
 
 def declarations(ptx):

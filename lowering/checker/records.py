@@ -135,7 +135,7 @@ CLOCK_STEP = 32
 
 LARGEST_ACCESS = 1 << 20
 
-HEAP_BYTES = 1 << 30
+HEAP_BYTES = 1 << 28
 HEAP_MARGIN = 32
 """Before each allocation. It starts with the allocation's size; the heap, with how much is used."""
 
