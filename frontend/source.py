@@ -25,12 +25,13 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Source:
-    """The text of a file. `path` is None if it is not on disk."""
+    """The text of a file. `path` is None if it is not on disk. PTX from CUDA `is_generated`."""
 
     name: str
     text: str
     path: Path | None = None
     first_line: int = 1
+    is_generated: bool = False
 
     @staticmethod
     def from_bytes(name: str, data: bytes, path: Path | None = None) -> "Source":

@@ -102,7 +102,7 @@ class Compilation:
         before = key()
         # A header that changes meanwhile must not be taken for the one that was compiled.
         name, text, symbols = self._cached(before, build, lambda: key() == before)
-        return Source(name, text), symbols
+        return Source(name, text, is_generated=True), symbols
 
     def _open(self, given: Source | ModuleOp) -> None:
         input = _Input(given, self._passes)

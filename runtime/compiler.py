@@ -24,7 +24,10 @@ from .units import Unit
 from .variants import Geometry, Variant
 
 _MANY_KERNELS, _LONG_TEXT = 16, 1 << 17
-"""Beyond either, a kernel of a PTX file is only read when it is asked for."""
+"""Beyond either, a kernel of a PTX file is only read when it is asked for.
+
+A small file is read at once, so that its errors show at once. PTX from CUDA has none.
+"""
 _BY_FUNCTION = {
     "kernel-eliminate-barriers",
     "kernel-flatten",
@@ -60,7 +63,8 @@ class Compiler:
     def _open(self, ptx: Source) -> None:
         file = PtxFile(ptx)
         count = len(file.kernels)
-        is_large = count > _MANY_KERNELS or (count > 1 and len(ptx.text) > _LONG_TEXT)
+        is_long = ptx.is_generated or len(ptx.text) > _LONG_TEXT
+        is_large = count > _MANY_KERNELS or (count > 1 and is_long)
         by_function = all(is_built_in(each) and each.name in _BY_FUNCTION for each in self._passes)
         if is_large and by_function and file.is_divisible:
             self._start(partial(file.module, []), file)
