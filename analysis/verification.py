@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp, UnregisteredOp
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, MemRefType, ModuleOp, UnregisteredOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -55,7 +55,8 @@ def _signature(op: Operation) -> Hashable:
 
     Attributes count by identity, which is cheap, and sound as long as the module is unchanged.
     """
-    if op.regions or op.attributes or not op.name.startswith(_SELF_CONTAINED):
+    is_plain_barrier = op.name == "kernel.barrier" and not op.operands
+    if op.regions or op.attributes or not (is_plain_barrier or op.name.startswith(_SELF_CONTAINED)):
         return None
     parts: list[Hashable] = [type(op), type(op.parent_op()), len(op.successors), len(op.results)]
     parts += [id(value.type) for value in (*op.results, *op.operands)]
@@ -63,6 +64,8 @@ def _signature(op: Operation) -> Hashable:
         if type(value) is IntegerAttr:
             number = None if op.name == "arith.constant" else value.value.data
             parts.append((name, id(value.type), number))
+        elif type(value) is DenseArrayBase:  # Each op has its own sizes of operand groups.
+            parts.append((name, value))
         else:
             parts.append((name, id(value)))
     return tuple(parts)

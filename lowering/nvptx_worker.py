@@ -14,12 +14,14 @@ import llvmlite.binding  # pyright: ignore[reportMissingTypeStubs]
 
 llvm: Any = llvmlite.binding
 TRIPLE = "nvptx64-nvidia-cuda"
+MOST_BLOCKS = 4000
+"""LLVM's optimiser is quadratic in blocks. With more in a function, ptxas optimises alone."""
 
 
 @cache
-def _machine(arch: str, version: int) -> Any:
+def _machine(arch: str, version: int, level: int) -> Any:
     target = llvm.Target.from_triple(TRIPLE)
-    return target.create_target_machine(cpu=arch, features=f"+ptx{version}", opt=3)
+    return target.create_target_machine(cpu=arch, features=f"+ptx{version}", opt=level)
 
 
 def _link_libdevice(module: Any, path: str, context: Any) -> None:
@@ -56,7 +58,7 @@ def compile_to_ptx(
 ) -> str:
     """The text `is_imported` if it was PTX. `gpu_tuning.py` says when that `is_tuned`."""
     _choose_passes(is_imported, is_tuned)
-    machine, context = _machine(arch, version), llvm.create_context()
+    machine, context = _machine(arch, version, 3), llvm.create_context()
     module = llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
     module.triple = TRIPLE
     module.verify()
@@ -66,6 +68,13 @@ def compile_to_ptx(
     options.loop_unrolling = not is_tuned
     options.loop_vectorization = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
+    if any(sum(1 for _ in function.blocks) > MOST_BLOCKS for function in module.functions):
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_aggressive_dce_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.run(module, builder)
+        return _machine(arch, version, 0).emit_assembly(module)
     builder.getModulePassManager().run(module, builder)
     return machine.emit_assembly(module)
 

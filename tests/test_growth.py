@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ops_named, transformed
+from support import ROOT, ops_named, transformed
 
 from xptx.analysis import DominatorTree, Uniformity
 from xptx.analysis.frontiers import Frontiers
 from xptx.dialects.rewriting import defined_by, walk
 from xptx.frontend import read
+from xptx.lowering import nvptx_worker, to_ptx
 from xptx.runtime import load
 
 EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "8"))
@@ -51,7 +52,7 @@ def random_blocks(rng):
     return blocks
 
 
-def to_ptx(blocks):
+def as_ptx(blocks):
     lines = []
     for n, (sums, tested, targets) in enumerate(blocks):
         lines += [f"B{n}:", *(f"mad.lo.u32 %r{d}, %r{a}, %r{b}, {c};" for d, a, b, c in sums)]
@@ -94,7 +95,7 @@ def test_merged_loops_and_shared_slots_keep_results(rng, deepest, owners, vector
             patch.setattr(f"xptx.transforms.structure.{file}.DEEPEST", deepest)
         for file in ("normal_form", "environment"):
             patch.setattr(f"xptx.transforms.structure.{file}.MOST_OWNERS", owners)
-        module = transformed(to_ptx(blocks), PIPELINE)
+        module = transformed(as_ptx(blocks), PIPELINE)
     assert not ops_named(module, "cf.")
     assert results(module, vectorise=vectorise) == [evaluate(blocks, t) for t in range(THREADS)]
 
@@ -102,7 +103,7 @@ def test_merged_loops_and_shared_slots_keep_results(rng, deepest, owners, vector
 @settings(max_examples=EXAMPLES)
 @given(seeds, st.sampled_from(["", "kernel-structure"]))
 def test_uniformity_beyond_its_budget_only_errs_towards_varying(rng, pipeline):
-    (entry,) = ops_named(transformed(to_ptx(random_blocks(rng)), pipeline), "kernel.func")
+    (entry,) = ops_named(transformed(as_ptx(random_blocks(rng)), pipeline), "kernel.func")
     exact = Uniformity(entry)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("xptx.analysis.uniformity._LEAST_BUDGET", -(10**9))
@@ -154,7 +155,7 @@ def nesting(op):
 
 @pytest.mark.parametrize("make", [nested_loops, many_ways_in])
 def test_operands_grow_linearly(make):
-    modules = [transformed(to_ptx(make(size)), PIPELINE) for size in (50, 75, 100)]
+    modules = [transformed(as_ptx(make(size)), PIPELINE) for size in (50, 75, 100)]
     small, middle, large = (sum(len(op.operands) for op in walk(module)) for module in modules)
     assert large - middle <= 1.1 * (middle - small)
     assert max(map(nesting, walk(modules[-1]))) <= max(map(nesting, walk(modules[0]))) + 2
@@ -176,7 +177,7 @@ def test_too_many_divergent_branches_take_the_general_path(monkeypatch):
     monkeypatch.setattr("xptx.transforms.vectorise.refusals.MOST_DIVERGENT_BRANCHES", 2)
     for tested, reason in ((0, "more than 2 divergent branches"), (1, "the vector path")):
         blocks = [block for n in (0, 2, 4) for block in (([], tested, [n + 2]), (step(n), 0, []))]
-        kernel, out = load(to_ptx(blocks))["k"], np.zeros(THREADS, "u4")
+        kernel, out = load(as_ptx(blocks))["k"], np.zeros(THREADS, "u4")
         kernel.launch(1, THREADS, out)
         assert reason in str(kernel.path)
         assert out.tolist() == [evaluate(blocks, thread) for thread in range(THREADS)]
@@ -195,3 +196,21 @@ def test_a_loop_that_carries_hundreds_of_values():
     assert len(ops_named(module, "scf.for")) == 1
     expected = [evaluate([([(0, 0, 1, 900 * t)], 0, [])], t) for t in range(THREADS)]
     assert results(module, vectorise=False) == expected
+
+
+def test_a_kernel_keeps_its_result_without_llvms_optimiser(monkeypatch):
+    def compile_here(text, options, place):
+        return nvptx_worker.compile_to_ptx(text, **options)
+
+    module = read(ROOT / "examples" / "matmul.mlir")
+    optimised = to_ptx(module)
+    nvptx_worker.llvm.initialize_all_targets()
+    nvptx_worker.llvm.initialize_all_asmprinters()
+    monkeypatch.setattr(nvptx_worker, "MOST_BLOCKS", 0)
+    monkeypatch.setattr(nvptx_worker, "_choose_passes", lambda *_: None)
+    monkeypatch.setattr("xptx.lowering.nvptx.compile_to_ptx", compile_here)
+    plain = to_ptx(module)
+    assert (plain.count("fma"), optimised.count("fma") > 1) == (1, True)
+    a, c = np.arange(256, dtype="f4").reshape(16, 16), np.zeros((16, 16), "f4")
+    load(plain)["matmul"].launch(1, (16, 16), *(part for x in (a, a, c) for part in (x, 16, 16)))
+    assert (c == a @ a).all()
