@@ -1,7 +1,5 @@
 """What the benchmarks on PTX share: the two compilers, static counts from ptxas, and a table."""
 
-import re
-import struct
 import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -9,28 +7,18 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-import numpy as np
 from cuda.pathfinder import find_nvidia_binary_utility
 
 from xptx.dialects.context import make_context
 from xptx.frontend import read
 from xptx.lowering import to_ptx
+from xptx.lowering.statistics import statistics
 from xptx.transforms.registry import parse_pipeline
 
 KERNELS = Path(__file__).parent / "kernels"
 EXAMPLES = Path(__file__).parent.parent / "examples"
 ARCH = "sm_80"
 _FREE_REGISTERS = 32
-_NOP = 0x918
-_IS_CODE = 4
-_SECTION = np.dtype(
-    {
-        "names": ["flags", "at", "size"],
-        "formats": ["<u8"] * 3,
-        "offsets": [8, 24, 32],
-        "itemsize": 64,
-    }
-)
 
 
 class Counts(NamedTuple):
@@ -44,19 +32,14 @@ class Counts(NamedTuple):
         return [self.instructions / other.instructions, registers]
 
 
-def _nvidia(tool: str, arch: str, *arguments: str | Path) -> tuple[bytes, str]:
-    """The file that a tool writes, and its log."""
-    with tempfile.TemporaryDirectory() as work:
-        output = Path(work, "output")
-        command = [find_nvidia_binary_utility(tool) or tool, f"-arch={arch}", *arguments]
-        done = subprocess.run([*command, "-o", output], capture_output=True, text=True)
-        if done.returncode:
-            raise SystemExit(f"{tool} failed:\n{done.stderr}")
-        return output.read_bytes(), done.stderr
-
-
 def nvcc_ptx(source: Path, *flags: str | Path, arch: str = ARCH) -> str:
-    return _nvidia("nvcc", arch, "-ptx", *flags, source)[0].decode()
+    with tempfile.TemporaryDirectory() as work:
+        nvcc, output = find_nvidia_binary_utility("nvcc") or "nvcc", Path(work, "output.ptx")
+        command = [nvcc, f"-arch={arch}", "-ptx", *flags, source, "-o", output]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(f"nvcc failed:\n{done.stderr}")
+        return output.read_text()
 
 
 def xptx_ptx(source: str | Path, pipeline: str = "", arch: str = ARCH) -> str:
@@ -66,24 +49,14 @@ def xptx_ptx(source: str | Path, pipeline: str = "", arch: str = ARCH) -> str:
     return to_ptx(module, arch)
 
 
-def _instructions(cubin: bytes) -> int:
-    """An instruction has 16 bytes, with its opcode in the low 12 bits. NOPs are padding."""
-    table, count = struct.unpack_from("<40xQ12xH", cubin)
-    sections = np.frombuffer(cubin, _SECTION, count, table)
-    code = b"".join(
-        cubin[at : at + size] for flags, at, size in sections.tolist() if flags & _IS_CODE
-    )
-    return sum(word & 0xFFF != _NOP for (word,) in struct.iter_unpack("<H14x", code))
-
-
 def counts(ptx: str, kernel: str | None = None) -> Counts:
     """Of one kernel, or else of all."""
-    with tempfile.TemporaryDirectory() as work:
-        (path := Path(work, "input.ptx")).write_text(ptx)
-        cubin, log = _nvidia("ptxas", ARCH, "-v", *(["-e", kernel] if kernel else []), path)
-    registers = map(int, re.findall(r"Used (\d+) registers", log))
-    spills = map(int, re.findall(r"(\d+) bytes spill stores", log))
-    return Counts(_instructions(cubin), max(registers), sum(spills))
+    found = [each for name, each in statistics(ptx, ARCH).items() if kernel in (None, name)]
+    return Counts(
+        sum(each.instructions for each in found),
+        max(each.registers for each in found),
+        sum(each.spill_stores for each in found),
+    )
 
 
 def spill_note(ours: Counts, theirs: Counts) -> str:

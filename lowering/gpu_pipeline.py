@@ -12,6 +12,7 @@ from ..analysis import verify
 from ..dialects import opaque, ptx
 from ..dialects.location import error_at, position_of
 from ..dialects.rewriting import walk
+from ..dialects.traits import Barrier, has
 from ..transforms.from_gpu import convert_gpu
 from . import nvptx, toolkit
 from .architectures import NEWEST_VERSION, OLDEST, Architecture
@@ -58,10 +59,14 @@ def compile_in_place(module: ModuleOp, arch: str | None) -> str:
     convert_gpu(module)
     target = architecture_for(module, arch)
     nvptx.start()
-    history = {"is_imported": ptx.TARGET in module.attributes, "is_tuned": is_tuned(module)}
+    facts = {
+        "is_imported": ptx.TARGET in module.attributes,
+        "is_tuned": is_tuned(module),
+        "has_barriers": any(has(op, Barrier) for op in walk(module)),
+    }
     text = lower_to_llvm(module)
     version = _check_legality(module, target)
-    request = {"arch": target.name, "version": version, "libdevice": _libdevice(module), **history}
+    request = {"arch": target.name, "version": version, "libdevice": _libdevice(module), **facts}
     return nvptx.compile_to_ptx(text, request, position_of(module))
 
 

@@ -37,15 +37,17 @@ def _link_libdevice(module: Any, path: str, context: Any) -> None:
             function.linkage = "internal"
 
 
-def _choose_passes(is_imported: bool, is_tuned: bool) -> None:
+def _choose_passes(is_imported: bool, is_tuned: bool, has_barriers: bool) -> None:
     """LLVM's options last as long as the process, so each request sets them all."""
     options = {
         # A second strength reduction adds counters, and hides trip counts from ptxas's unroller.
         "disable-lsr": is_imported,
         # To take a constant out of an index, it adds the rest in 64 bits.
         "disable-separate-const-offset-from-gep": is_imported,
+        # A sum that is stored under a guard would sink past barriers, and keep all its terms alive.
+        "disable-machine-sink": is_tuned or has_barriers,
+        "instcombine-code-sinking": not (is_tuned or has_barriers),
         # Moving a value to another block makes it, or its operands, live longer.
-        "disable-machine-sink": is_tuned,
         "enable-pre": not is_tuned,
         "enable-load-pre": not is_tuned,
     }
@@ -53,11 +55,9 @@ def _choose_passes(is_imported: bool, is_tuned: bool) -> None:
         llvm.set_option("xptx", f"-{name}={value:d}")
 
 
-def compile_to_ptx(
-    text: str, arch: str, version: int, libdevice: str | None, is_imported: bool, is_tuned: bool
-) -> str:
-    """The text `is_imported` if it was PTX. `gpu_tuning.py` says when that `is_tuned`."""
-    _choose_passes(is_imported, is_tuned)
+def compile_to_ptx(text: str, arch: str, version: int, libdevice: str | None, **facts: bool) -> str:
+    """`facts` choose the passes. `gpu_tuning.py` says when imported PTX `is_tuned`."""
+    _choose_passes(**facts)
     machine, context = _machine(arch, version, 3), llvm.create_context()
     module = llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
     module.triple = TRIPLE
@@ -65,7 +65,7 @@ def compile_to_ptx(
     if libdevice is not None:
         _link_libdevice(module, libdevice, context)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_unrolling = not is_tuned
+    options.loop_unrolling = not facts["is_tuned"]
     options.loop_vectorization = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
     if any(sum(1 for _ in function.blocks) > MOST_BLOCKS for function in module.functions):

@@ -67,7 +67,7 @@ def made_by_llvm(constructors, destructors, file="a.cu"):
         + function("ptx_kernel void @k", 9)
     )
     text += "".join(function(f"internal void @{name}", digit) for digit, name in NAMES.items())
-    options = {"libdevice": None, "is_imported": False, "is_tuned": False}
+    options = {"libdevice": None, "is_imported": False, "is_tuned": False, "has_barriers": False}
     return nvptx.compile_to_ptx(text, {"arch": "sm_80", "version": 80, **options}, None)
 
 

@@ -207,7 +207,7 @@ def test_a_kernel_keeps_its_result_without_llvms_optimiser(monkeypatch):
     nvptx_worker.llvm.initialize_all_targets()
     nvptx_worker.llvm.initialize_all_asmprinters()
     monkeypatch.setattr(nvptx_worker, "MOST_BLOCKS", 0)
-    monkeypatch.setattr(nvptx_worker, "_choose_passes", lambda *_: None)
+    monkeypatch.setattr(nvptx_worker, "_choose_passes", lambda **_: None)
     monkeypatch.setattr("xptx.lowering.nvptx.compile_to_ptx", compile_here)
     plain = to_ptx(module)
     assert (plain.count("fma"), optimised.count("fma") > 1) == (1, True)
