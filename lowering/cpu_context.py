@@ -16,9 +16,8 @@ from ..analysis import CallGraph
 from ..analysis.graphs import reachable
 from ..dialects import kernel
 from ..dialects.builder import Builder, Term
-from ..dialects.kernel import Linkage, Order, Space, Update
+from ..dialects.kernel import Linkage, Space
 from ..dialects.kernel.checks import CHECKED
-from ..dialects.kernel.interface import describe_parameters
 from ..dialects.kernel.layout import align_up
 from ..dialects.location import error_at, position_of
 from ..dialects.rewriting import Replacement, Rules, apply_patterns, erase, rewrites, walk
@@ -31,14 +30,10 @@ from .abi import (
     FaultSite,
     Layout,
     Slot,
-    argument_offsets,
     function_address,
 )
 from .checker.calls import CheckerCalls
-
-POINTER = kernel.pointer()
-PREFIX = "device."
-"""Keeps the module's functions apart from those of the C library."""
+from .cpu_entry_points import POINTER, PREFIX, define_entry_points, define_fault_recorder, polled
 
 _BASES = {
     Space.SHARED: Slot.SHARED_BASE,
@@ -53,19 +48,6 @@ _IDS = {
 _RECORD_FAULT = "xptx.record_fault"
 _CHECKED_GAP = 1 << 14
 """Between the shared variables of checked code, so that an overrun meets none of them."""
-
-
-def _word(record: Term, index: int) -> Term:
-    return record.load(i64, 8 * index)
-
-
-def _pointer(context: Term, slot: Slot) -> Term:
-    return context.load(POINTER, 8 * slot)
-
-
-def _polled(control: Term, word: Control) -> Term:
-    load = kernel.LoadOp(control.value, i64, offset=8 * word, order=Order.RELAXED)
-    return control.builder.add(load).ne(0)
 
 
 def bind_to_context(module: ModuleOp) -> Layout:
@@ -90,9 +72,9 @@ def bind_to_context(module: ModuleOp) -> Layout:
         function.sym_name = StringAttr(PREFIX + function.sym_name.data)
     symbols = Symbols(module)
     for entry in kernels:
-        _define_entry_points(entry, symbols)
+        define_entry_points(entry, symbols)
     if rules.faults:
-        _define_fault_recorder(
+        define_fault_recorder(
             symbols.define(_RECORD_FAULT, [POINTER, *[i64] * 5], [], module.location)
         )
     return Layout(
@@ -244,7 +226,7 @@ class _ContextRules(Rules):
 
     @rewrites(kernel.StopRequestedOp)
     def _stop_requested(self, b: Builder, op: Operation) -> Replacement:
-        return _polled(self._get(b, Slot.CONTROL), Control.STOP)
+        return polled(self._get(b, Slot.CONTROL), Control.STOP)
 
     @rewrites(kernel.FaultOp)
     def _fault(self, b: Builder, op: kernel.FaultOp) -> Replacement:
@@ -267,75 +249,3 @@ class _ContextRules(Rules):
         if name not in self._defined or (op.arguments and op.arguments[0] is self._context):
             return None
         return b.call(PREFIX + name, b.terms((self._context, *op.arguments)), *op.result_types)
-
-
-def _define_fault_recorder(b: Builder) -> None:
-    context, site, thread, *details = b.terms(b.block.args)
-    control = _pointer(context, Slot.CONTROL)
-    first = kernel.CompareExchangeOp(
-        control.offset(8 * Control.FAULT).value, site.like(0).value, site.value
-    )
-    with b.when(b.add(first).eq(0)):
-        block = [_word(context, Slot.BLOCK_ID + axis) for axis in range(3)]
-        for index, word in enumerate((*block, thread, *details), Control.FAULT_BLOCK):
-            control.store(word, 8 * index)
-    b.insert(
-        kernel.StoreOp(control.value, site.value, offset=8 * Control.STOP, order=Order.RELAXED)
-    )
-    b.insert(func.ReturnOp())
-
-
-def _define_entry_points(entry: kernel.FuncOp, symbols: Symbols) -> None:
-    body, location = entry.sym_name.data, entry.location
-    run_block, run_grid = (
-        f"{body.removeprefix(PREFIX)}.{part}" for part in ("run_block", "run_grid")
-    )
-
-    b = symbols.define(run_block, [POINTER, i64], [i32], location)
-    context, rest = b.terms(b.block.args)
-    placed = b.new_block(i64, i64, i64)
-    ids: list[Term] = []
-    for axis in range(2):  # Most grids need no division.
-        size = _word(context, Slot.GRID + axis)
-        b.jump_if(rest.ult(size), placed, *ids, rest, *[rest.like(0)] * (2 - axis))
-        ids.append(rest.urem(size))
-        rest = rest.udiv(size)
-    b.jump(placed, *ids, rest)
-    b.block = placed
-    for axis, number in enumerate(b.terms(placed.args)):
-        context.store(number, 8 * (Slot.BLOCK_ID + axis))
-    b.call(body, [context, *_arguments(entry, _pointer(context, Slot.ARGUMENTS))])
-    b.insert(
-        func.ReturnOp(_polled(_pointer(context, Slot.CONTROL), Control.FAULT).resize(i32).value)
-    )
-
-    b = symbols.define(run_grid, [POINTER], [i32], location)
-    (context,) = b.terms(b.block.args)
-    control, claim = _pointer(context, Slot.CONTROL), _word(context, Slot.BLOCKS_PER_CLAIM)
-    width, height, depth = (_word(context, Slot.GRID + axis) for axis in range(3))
-    blocks, counter = width * height * depth, control.offset(8 * Control.NEXT_BLOCK)
-    done = b.new_block()
-    with b.count(_word(context, Slot.MOST_CLAIMS)):
-        first = b.add(kernel.AtomicOp(Update.ADD, counter.value, claim.value))
-        b.jump_if(first.uge(blocks), done)
-        with b.count(claim.umin(blocks - first)) as index:
-            b.jump_if(_polled(control, Control.STOP), done)
-            b.call(run_block, [context, first + index], i32)
-    b.jump(done)
-    b.block = done
-    b.insert(func.ReturnOp(_polled(control, Control.FAULT).resize(i32).value))
-    for name in (run_block, run_grid):
-        del symbols[name].properties["sym_visibility"]
-
-
-def _arguments(entry: kernel.FuncOp, buffer: Term) -> list[Term]:
-    """Reads the arguments that follow the context."""
-    parameters = describe_parameters(entry)[1:]
-    values: list[Term] = []
-    for parameter, offset in zip(parameters, argument_offsets(parameters), strict=False):
-        if parameter.kind == "struct":
-            values.append(buffer.offset(offset))
-            continue
-        for word in range(1 + parameter.shape.count(None)):
-            values.append(buffer.load(entry.args[len(values) + 1].type, offset + 8 * word))
-    return values

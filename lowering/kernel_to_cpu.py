@@ -41,7 +41,8 @@ from ..transforms.fission.waits import COMBINE
 from .abi import Layout
 from .checker.records import PREFIX as CHECKER_PREFIX
 from .common_to_llvm import LIBRARY_FUNCTIONS, library_name, number, position
-from .cpu_context import PREFIX, bind_to_context
+from .cpu_context import bind_to_context
+from .cpu_entry_points import PREFIX
 from .host import HOST_FUNCTIONS, register_bits
 from .vectors_to_llvm import VectorRules
 

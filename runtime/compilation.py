@@ -56,6 +56,10 @@ class Compilation:
         self.instances: dict[str, str] = {}
         if isinstance(given, str | os.PathLike):
             given = Source.of(given)
+        elif not isinstance(given, Source) and getattr(given, "name", "") != "builtin.module":
+            raise TypeError(
+                f"expected a path, source text or a module, not a {type(given).__name__}"
+            )
         self._source = source = given if isinstance(given, Source) else None
         if source is not None:
             source.check_not_empty()

@@ -13,15 +13,14 @@ from ..dialects.names import variable_name
 from ..lowering import host
 from ..lowering.abi import (
     MAX_SHARED_BYTES,
-    SCRATCH_ALIGNMENT,
     Checks,
     Layout,
     argument_offsets,
-    function_address,
 )
-from . import native, workers
+from . import native
 from .arguments import Launch
 from .arrays import Array
+from .cpu_memory import HostVariables
 from .description import Variable
 from .device import Bytes
 from .errors import LaunchError
@@ -34,13 +33,10 @@ if TYPE_CHECKING:
     from .checker import Heap
     from .compilation import Compilation
 
-_CONSTANT_BYTES = 1 << 24
 _USUAL_THREADS = 1 << 31
 """Code for a grid with at most this many threads along x may take their indices not to wrap."""
 _FORCED = "vectorising is turned off"
 _CHECKED = "the run is checked"
-_CHECKED_GAP = 1024
-"""After each constant variable of a checked program, so that an overrun meets no other."""
 
 Check = bool | Literal["strict"]
 
@@ -81,60 +77,14 @@ class CpuDevice:
         self._compilation = compilation
         self._code: dict[tuple[Variant, Geometry], tuple[Code, CpuPath]] = {}
         self._general: dict[Variant, Code] = {}
-        self._memory: dict[str, Bytes] = {}
-        self._constants = workers.aligned_zeros(0, 1)
-        self._constants_base = self._constants_used = 0
+        self._memory = HostVariables(lambda: compilation.description.variables, bool(check))
         self._lock = threading.RLock()
 
-    # Variables.
-
     def read(self, variable: Variable) -> Bytes:
-        with self._lock:
-            if variable.name not in self._memory:
-                self._allocate()
-            return self._memory[variable.name]
+        return self._memory.read(variable)
 
     def write(self, variable: Variable, data: bytes) -> None:
-        self.read(variable)[: len(data)] = np.frombuffer(data, np.uint8)
-
-    def _address(self, variable: Variable) -> int:
-        return self.read(variable).ctypes.data
-
-    def _allocate(self) -> None:
-        """Gives memory to each variable that has none. Instantiating a template can add some."""
-        variables = self._compilation.description.variables
-        new = [variable for name, variable in variables.items() if name not in self._memory]
-        for variable in new:
-            self._memory[variable.name] = self._place(variable)
-            self.write(variable, variable.initial)
-        for variable in new:
-            for address in variable.addresses:
-                target = variables.get(address.symbol)
-                if target is None:
-                    value = function_address(address.symbol)
-                else:
-                    is_offset = target.is_constant and not address.generic
-                    value = self._address(target) - is_offset * self._constants_base
-                word = ((value + address.addend) % 2**64).to_bytes(8, "little")
-                self._memory[variable.name][address.offset :][:8] = np.frombuffer(word, np.uint8)
-
-    def _place(self, variable: Variable) -> Bytes:
-        try:
-            if not variable.is_constant:
-                return workers.aligned_zeros(variable.size, max(variable.alignment, 256))
-        except MemoryError:
-            raise LaunchError(f"there is no room for the variable '{variable.name}'") from None
-        if not len(self._constants):
-            self._constants = workers.aligned_zeros(_CONSTANT_BYTES, SCRATCH_ALIGNMENT)
-            self._constants_base = self._constants.ctypes.data
-        start = self._constants_used + _CHECKED_GAP * bool(self._check)
-        start += -start % variable.alignment
-        self._constants_used = start + variable.size
-        if self._constants_used > _CONSTANT_BYTES:
-            raise LaunchError(f"constant memory has no room for '{variable.name}'")
-        return self._constants[start : self._constants_used]
-
-    # Launches.
+        self._memory.write(variable, data)
 
     def launch(self, variant: Variant, launch: Launch) -> tuple[CpuPath, float]:
         for position, argument in enumerate(launch.arguments):
@@ -150,7 +100,7 @@ class CpuDevice:
         code, path = self._code.get(key) or self._build(key, launch)
         start = time.perf_counter()
         if code.layout.checks is None:
-            native.run(code, launch, (self._constants_base, self._constants_used))
+            native.run(code, launch, self._memory.constants)
         else:
             self._run_checked(code, code.layout.checks, launch)
         return path, time.perf_counter() - start
@@ -164,12 +114,18 @@ class CpuDevice:
             name, space = variable_name(symbol), "constant" if variable.is_constant else "global"
             names = f"the {space} variable '{name}'", name, (symbol,)
             areas.append(
-                Area(self._address(variable), variable.size, space, *names, variable.is_constant)
+                Area(
+                    self._memory.address(variable),
+                    variable.size,
+                    space,
+                    *names,
+                    variable.is_constant,
+                )
             )
         with self._lock:
             if checks.uses_heap and self._heap is None:
                 self._heap = Heap()
-        constants, is_strict = (self._constants_base, self._constants_used), self._check == "strict"
+        constants, is_strict = self._memory.constants, self._check == "strict"
         if error := run_checked(
             code, launch, constants, Checker(checks, launch, is_strict, self._heap), areas
         ):
@@ -202,7 +158,9 @@ class CpuDevice:
         entry = f"{variant.kernel}.run_grid"
         library = host.link(code, [entry], imports)
         variables = self._compilation.description.variables
-        table = np.array([self._address(variables[name]) for name in layout.variables], np.int64)
+        table = np.array(
+            [self._memory.address(variables[name]) for name in layout.variables], np.int64
+        )
         offsets = argument_offsets(launch.signature.parameters)
         return Code(_RunGrid(library[entry]), layout, offsets, table.ctypes.data, (library, table))
 
