@@ -3,7 +3,14 @@
 from collections.abc import Hashable, Sequence
 
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, MemRefType, ModuleOp, UnregisteredOp
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    SymbolRefAttr,
+    UnregisteredOp,
+)
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -34,7 +41,9 @@ def verify(module: ModuleOp) -> None:
     verified: set[Hashable] = set()
 
     def verify_meaning(op: Operation) -> None:
-        if (signature := _signature(op)) not in verified or signature is None:
+        if type(op) is func.CallOp and op not in nested:
+            _verify_call(op, symbols)
+        elif (signature := _signature(op)) not in verified or signature is None:
             op.verify_()
             verified.add(signature)
         _verify_transfers(op)
@@ -154,6 +163,19 @@ def _same_types(values: Sequence[SSAValue], expected: Sequence[Attribute], taker
     if given != list(expected):
         passed, taken = (", ".join(map(str, types)) for types in (given, expected))
         raise VerifyException(f"it passes ({passed}), but {taker} takes ({taken})")
+
+
+def _verify_call(op: func.CallOp, symbols: Symbols) -> None:
+    """xDSL's own verifier searches the whole module for each callee."""
+    name = op.properties.get("callee")
+    if not isinstance(name, SymbolRefAttr) or name.nested_references or op.regions:
+        raise VerifyException("it needs the name of a function as its callee, and has no region")
+    callee = _target(name.root_reference.data, symbols)
+    if not isinstance(callee, func.FuncOp):
+        raise VerifyException(f"{name} is not a device function")
+    _same_types(op.operands, callee.function_type.inputs.data, str(name))
+    if tuple(op.result_types) != (outputs := callee.function_type.outputs.data):
+        raise VerifyException(f"{name} gives ({', '.join(map(str, outputs))})")
 
 
 def _verify_symbols(op: Operation, symbols: Symbols) -> None:

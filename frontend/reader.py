@@ -49,7 +49,13 @@ def read_source(
             return import_ptx(source)
         case _:
             module = parse_mlir(source, context or _context())
-            verify(module)
+            try:
+                verify(module)
+            except CompileError as error:  # Text that is not on disk has yet to be quoted.
+                is_here = error.position is not None and error.position.file == source.name
+                raise CompileError(
+                    error.message, error.position, source.text if is_here else None
+                ) from None
             return module
 
 

@@ -19,6 +19,10 @@ def entry(body, before=""):
     return f"{PTX_HEADER}{before}\n.entry k(.param .u64 out) {{ {registers}\n{body}\n}}"
 
 
+def calling(call):
+    return f"func.func private @f() -> i32\nkernel.func @k(%x: i32) {{\nfunc.call {call}\nkernel.return }}"
+
+
 @pytest.mark.parametrize(
     ("source", "place", "message"),
     [
@@ -43,6 +47,10 @@ def entry(body, before=""):
         (entry("")[:-1], "7:1", "the end of the file"),
         (".version 8.0\n.address_size 32", "2:15", "only 64-bit"),
         ("kernel.func @k() {\n  kernel.barier\n}", "2:", "kernel.barier"),
+        (calling("@g() : () -> ()"), "3:1", "@g is not defined"),
+        (calling("@k() : () -> ()"), "3:1", "not a device function"),
+        (calling("@f(%x) : (i32) -> ()"), "3:1", "passes (i32), but @f takes ()"),
+        (calling("@f() : () -> ()"), "3:1", "@f gives (i32)"),
         ("kernel.func @k() {\n" + "scf.execute_region {" * 5000, "2:", "nested too deeply"),
         pytest.param(
             "__global__ void k() {\n  int x = y;\n}",
