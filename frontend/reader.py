@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..analysis import verify
 from ..dialects.context import make_context
+from ..dialects.errors import CompileError
 from .cuda import compile_cuda
 from .cuda_options import DEFAULT_ARCH, CudaOptions
 from .mlir import parse_mlir
