@@ -160,6 +160,10 @@ class Rules(RewritePattern):
             for name in getattr(member, "op_names", ())
         }
 
+    @classmethod
+    def has_rule(cls, name: str) -> bool:
+        return name in cls._rules
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         rule = self._rules.get(op.name)
         if rule is None:

@@ -16,7 +16,8 @@ from .arrays import Array, as_array
 from .errors import DeviceError, LaunchError
 
 _UNRESERVED = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
-_EXTRA = Parameter(0, 0, "memory", "an array", "pointer", 8)
+ANY_POINTER = Parameter(0, 0, "memory", "an array", "pointer", 8)
+"""For `as_array`, where an array belongs to no parameter."""
 
 
 class Area(NamedTuple):
@@ -84,7 +85,7 @@ def extra_areas(memory: Iterable[object]) -> list[Area]:
     areas: list[Area] = []
     for index, given in enumerate(listed(memory)):
         try:
-            array = as_array(given, _EXTRA)
+            array = as_array(given, ANY_POINTER)
             if array is None:
                 start, size = map(operator.index, cast(Any, given))
             else:

@@ -94,10 +94,6 @@ def _rich(value: Any) -> Any:
     name, *items = map(_rich, cast(list[Any], value))
     if name == "bytes":
         return a2b_base64(items[0])
-    return (
-        dict(items)
-        if name == "dict"
-        else tuple(items)
-        if name == "tuple"
-        else _RECORDS[name](*items)
-    )
+    if name == "dict":
+        return dict(items)
+    return tuple(items) if name == "tuple" else _RECORDS[name](*items)

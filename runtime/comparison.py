@@ -18,7 +18,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.errors import CompileError
 from ..dialects.names import NoSuchName, resolve_kernel_name
-from ..dialects.parameters import Parameter
 from ..dialects.printing import text_with_locations
 from ..dialects.symbols import entries
 from ..frontend.cuda_options import DEFAULT_ARCH, CudaOptions
@@ -26,7 +25,7 @@ from ..lowering import to_ptx
 from ..lowering.registry import PASSES
 from ..transforms.from_gpu import convert_gpu
 from ..transforms.pipeline import Given, Pipeline, name_of, passes_of
-from .areas import listed
+from .areas import ANY_POINTER, listed
 from .arrays import as_array
 from .compiler import read_with_kernel
 from .errors import KernelFault, LaunchError, PassMismatch
@@ -37,7 +36,6 @@ _HARMLESS = ("race", "uninitialised")
 """A kernel with one of these faults can still run unchecked."""
 _SLOWDOWN, _LEAST_SECONDS = 100, 10.0
 """Without a timeout, a later run may take this many times the first, and at least so long."""
-_ANY = Parameter(0, 0, "argument", "an array", "pointer", 8)
 
 
 class _Outcome(NamedTuple):
@@ -162,7 +160,7 @@ def _view(given: Any) -> _Array | None:
             address, size = map(int, cast(Sequence[int], given))
             return _bytes_at(address, size)
     try:
-        array = as_array(given, _ANY)
+        array = as_array(given, ANY_POINTER)
     except ValueError:
         return None
     if array is None or array.on_device or not array.writable:

@@ -51,7 +51,7 @@ class Compilation:
         options: CudaOptions,
     ):
         self._options, self._cache = options, Cache.of_user()
-        self._passes = passes if isinstance(passes, str) else _listed(passes)
+        self._passes = _listed(passes)
         self._lock = threading.RLock()
         self.instances: dict[str, str] = {}
         if isinstance(given, str | os.PathLike):
@@ -181,15 +181,14 @@ class Compilation:
 class _Input:
     """PTX or IR with the user's passes. `key` is None if no entry can stand for them."""
 
-    def __init__(self, given: Source | ModuleOp, passes: Given):
+    def __init__(self, given: Source | ModuleOp, passes: list[Any]):
         self._given, self._passes = given, passes
         self._compiler: Compiler | None = None
         self._lock = threading.Lock()
-        listed = _listed(passes)
-        is_ours = all(isinstance(p, str) or type(p).__module__.startswith("xptx.") for p in listed)
+        is_ours = all(isinstance(p, str) or type(p).__module__.startswith("xptx.") for p in passes)
         # A pipeline that names a pass of the user's is never stored, so it is never found.
         has_key = is_ours and isinstance(given, Source)
-        self.key = [_identity(cast(Source, given)), *map(repr, listed)] if has_key else None
+        self.key = [_identity(cast(Source, given)), *map(repr, passes)] if has_key else None
 
     def compiler(self) -> Compiler:
         with self._lock:

@@ -12,16 +12,6 @@ from xptx.runtime import DeviceError, KernelFault, LaunchError, load
 pytestmark = pytest.mark.cuda_extra
 
 
-@pytest.fixture
-def driver(monkeypatch):
-    from fake_driver import FakeDriver
-
-    fake = FakeDriver()
-    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", fake)
-    yield fake
-    assert not fake.contexts
-
-
 def matrices():
     return np.arange(6, dtype="f4").reshape(3, 2), np.zeros((3, 2), "f4")
 

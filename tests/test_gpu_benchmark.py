@@ -9,15 +9,6 @@ pytestmark = pytest.mark.cuda_extra
 
 
 @pytest.fixture
-def driver(monkeypatch):
-    from fake_driver import FakeDriver
-
-    fake = FakeDriver()
-    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", fake)
-    return fake
-
-
-@pytest.fixture
 def gpu_speed(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     monkeypatch.setattr(sys, "argv", ["gpu_speed.py", "max_pool"])

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..dialects import equivalents, isa, opaque
-from ..dialects.rewriting import Rules
 from ..lowering.architectures import OLDEST, Architecture
 from ..transforms.expand import ExpansionRules
 from ..transforms.expand.effects import EffectRules
@@ -89,17 +88,12 @@ def _since(rows: Sequence[isa.Row]) -> str:
     return "; ".join(parts)
 
 
-def _rewrites(rules: type[Rules], name: str) -> bool:
-    members = (member for base in rules.__mro__ for member in vars(base).values())
-    return any(name in getattr(member, "op_names", ()) for member in members)
-
-
 def _cpu(mnemonic: str) -> str:
     name = f"ptx.{mnemonic}"
-    if not _rewrites(ExpansionRules, name):
+    if not ExpansionRules.has_rule(name):
         return "Refused"
     is_pure = isa.ROWS[mnemonic][0] in isa.PURE_ROWS
-    return "Both" if is_pure or name in PRODUCTS or _rewrites(EffectRules, name) else "General"
+    return "Both" if is_pure or name in PRODUCTS or EffectRules.has_rule(name) else "General"
 
 
 def _section(rows: Sequence[isa.Row]) -> str:

@@ -31,6 +31,14 @@ class PtxTarget(Target):
 
         return compile_in_place(module, self.arch)
 
+    def _for_ptxas(self, module: ModuleOp) -> tuple[str, str]:
+        """The PTX, and the architecture that it is for."""
+        from ..lowering.gpu_pipeline import architecture_for, compile_in_place
+
+        convert_gpu(module)
+        arch = architecture_for(module, self.arch).name
+        return compile_in_place(module, self.arch), arch
+
 
 @dataclass(frozen=True)
 class CubinTarget(PtxTarget):
@@ -39,12 +47,9 @@ class CubinTarget(PtxTarget):
     name = "cubin"
 
     def binary(self, module: ModuleOp) -> bytes:
-        from ..lowering.gpu_pipeline import architecture_for
         from ..lowering.toolkit import assemble
 
-        convert_gpu(module)
-        arch = architecture_for(module, self.arch).name
-        return assemble(self.text(module), arch)
+        return assemble(*self._for_ptxas(module))
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,10 @@ class StatisticsTarget(PtxTarget):
     name = "stats"
 
     def text(self, module: ModuleOp) -> str:
-        from ..lowering.gpu_pipeline import architecture_for
         from ..lowering.statistics import Statistics, statistics
 
-        convert_gpu(module)
-        arch = architecture_for(module, self.arch).name
-        found = statistics(super().text(module), arch)
+        ptx, arch = self._for_ptxas(module)
+        found = statistics(ptx, arch)
         titles = [field.replace("_", " ") for field in Statistics._fields]
         lines = ["  ".join((*titles, f"kernel ({arch})"))]
         for name, figures in sorted(found.items(), key=lambda pair: plain_name(pair[0])):

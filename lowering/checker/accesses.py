@@ -35,17 +35,13 @@ def _holds(region: Record, address: Term) -> Term:
 @Routine
 def _find_region(c: Checker, address: Term, origin: Term) -> Term:
     """That of the origin, or else the last that starts at or before the address."""
-    b, own = c.b, c.record(State.ORIGINS)[origin]
+    own = c.record(State.ORIGINS)[origin]
     c.give_if(own.ne(0), own)
     c.give_if(_holds(c.record(State.LOCAL), address), c[State.LOCAL])
-    low, high = b.variable(c.word(0)), b.variable(c[State.REGION_COUNT])
-    with b.loop() as done:
-        middle = low.get() + high.get() >> 1
-        b.jump_if(middle.eq(low.get()), done)
-        has_started = _region_at(c, middle)[Region.START].ule(address)
-        low.set(has_started.select(middle, low.get()))
-        high.set(has_started.select(high.get(), middle))
-    return _region_at(c, low.get()).address
+    index = c.last_where(
+        c[State.REGION_COUNT], lambda n: _region_at(c, n)[Region.START].ule(address)
+    )
+    return _region_at(c, index).address
 
 
 @Routine

@@ -56,15 +56,8 @@ def is_ordered(c: Checker, stamp: Term) -> Term:
 
 @Routine
 def _knows(c: Checker, clock: Term, thread: Term, time: Term) -> Term:
-    b = c.b
-    low, high = b.variable(c.word(0)), b.variable(c[State.BLOCKS])
-    with b.loop() as done:
-        middle = low.get() + high.get() >> 1
-        b.jump_if(middle.eq(low.get()), done)
-        has_started = peek(c[State.BLOCK_STARTS] + middle * 4, i32).ule(time)
-        low.set(has_started.select(middle, low.get()))
-        high.set(has_started.select(high.get(), middle))
-    block = low.get()
+    starts = c[State.BLOCK_STARTS]
+    block = c.last_where(c[State.BLOCKS], lambda n: peek(starts + n * 4, i32).ule(time))
     own, whole = (
         time_at(c, clock, e) for e in (thread_entry(c, thread, block), block_entry(c, block))
     )

@@ -75,6 +75,18 @@ class Checker(Record):
         with self.when(condition):
             self.give(value)
 
+    def last_where(self, count: Term, holds: Callable[[Term], Term]) -> Term:
+        """By bisection: the last number below `count` that passes, if those from 0 up to it do."""
+        b = self.b
+        low, high = b.variable(self.word(0)), b.variable(count)
+        with b.loop() as done:
+            middle = low.get() + high.get() >> 1
+            b.jump_if(middle.eq(low.get()), done)
+            passes = holds(middle)
+            low.set(passes.select(middle, low.get()))
+            high.set(passes.select(high.get(), middle))
+        return low.get()
+
     @contextmanager
     def each(self, count: Word) -> Generator[Term]:
         """Runs the body for each number below `count`, which may be 0."""
