@@ -26,18 +26,20 @@ def is_tuned(module: ModuleOp) -> bool:
     return ptx.TARGET in module.attributes and SPECIALISED not in module.attributes
 
 
-def keep_tuning(function: kernel.Function) -> None:
+def keep_instructions(function: kernel.Function) -> None:
     """Shields from LLVM what it would make worse."""
-    _keep_values_in_loops(function)
     for op in list(walk(function)):
         if isinstance(op, arith.CmpiOp) and _tests_one_bit(op):
-            _spell(op, "setp.ne.b32", op.operands)
+            spell(op, "setp.ne.b32", op.operands)
         elif isinstance(op, arith.SelectOp) and _is_guarded_update(op):
-            _spell(op, "selp.b32", (op.lhs, op.rhs, op.cond))
+            spell(op, "selp.b32", (op.lhs, op.rhs, op.cond))
 
 
-def _spell(op: Operation, instruction: str, operands: Sequence[SSAValue]) -> None:
-    replace(op, Builder.before(op).insert(ptx.instruction(instruction, operands)).results[:1])
+def spell(op: Operation, instruction: str, operands: Sequence[SSAValue]) -> Operation:
+    """Replaces an op by an instruction, into which LLVM cannot look."""
+    spelled = Builder.before(op).insert(ptx.instruction(instruction, operands))
+    replace(op, spelled.results[:1])
+    return spelled
 
 
 def _tests_one_bit(op: arith.CmpiOp) -> bool:
@@ -56,7 +58,7 @@ def _is_guarded_update(op: arith.SelectOp) -> bool:
     )
 
 
-def _keep_values_in_loops(function: kernel.Function) -> None:
+def keep_values_in_loops(function: kernel.Function) -> None:
     """Marks each branch that leads back. ptxas hoists for itself, and it counts registers."""
     if (entry := function.body.first_block) is None:
         return

@@ -23,6 +23,12 @@ from ..dialects.kernel.layout import bit_width, is_float, size_of
 
 NO_HOISTING = "llvm.no_hoisting"
 """On a branch that closes a loop: LLVM is to move nothing out of the loop."""
+COPIES = "llvm.copies"
+"""There too: how many copies of the body LLVM is to make."""
+NO_COPIES = "llvm.no_copies"
+"""There too: LLVM is not to unroll, but ptxas may."""
+UNROLL_IF_FEW = "llvm.unroll_if_few"
+"""There too: LLVM is to unroll fully if it can bound the trips by eight, and else not at all."""
 
 _SIMPLE_TYPES: dict[type[Attribute], str] = {
     Float16Type: "half",

@@ -14,7 +14,16 @@ from ..dialects.branches import LIKELY, UNROLL, case_values, edges, terminator
 from ..dialects.builder import predicate
 from ..dialects.location import error_at
 from .debug_lines import Metadata
-from .llvm_syntax import NO_HOISTING, constant_text, global_name, quoted, type_text
+from .llvm_syntax import (
+    COPIES,
+    NO_COPIES,
+    NO_HOISTING,
+    UNROLL_IF_FEW,
+    constant_text,
+    global_name,
+    quoted,
+    type_text,
+)
 
 _BINARY = "add sub mul udiv sdiv urem srem and or xor shl lshr ashr fadd fsub fmul fdiv frem"
 _CASTS = (
@@ -28,9 +37,12 @@ _PLAIN_CONSTANTS = {
     "llvm.mlir.poison": "poison",
 }
 _LOOP_HINTS = {
-    UNROLL: "llvm.loop.unroll.full",
-    more.NO_UNROLL: "llvm.loop.unroll.disable",
-    NO_HOISTING: "llvm.licm.disable",
+    UNROLL: ("loop.unroll.full",),
+    UNROLL_IF_FEW: ("loop.unroll.enable", "loop.unroll.runtime.disable"),
+    COPIES: ("loop.unroll.followup_all",),  # Without it, LLVM marks the result `nounroll`.
+    NO_COPIES: ("loop.disable_nonforced",),
+    more.NO_UNROLL: ("loop.unroll.disable",),
+    NO_HOISTING: ("licm.disable",),
 }
 _ORDERINGS = {value: name for name, value in more.ORDERINGS.items()}
 _ATOMIC_OPERATIONS = {value: name for name, value in more.ATOMIC_OPERATIONS.items()}
@@ -354,12 +366,15 @@ class _FunctionPrinter:
         if (likely := op.attributes.get(LIKELY)) is not None:
             weights = "i32 2000, i32 1" if likely else "i32 1, i32 2000"
             text += ", !prof " + self._metadata.node(f'!{{!"branch_weights", {weights}}}')
-        hints = tuple(hint for name, hint in _LOOP_HINTS.items() if name in op.attributes)
+        asked = (_LOOP_HINTS[name] for name in _LOOP_HINTS if name in op.attributes)
+        hints = tuple(f'!"llvm.{word}"' for words in asked for word in words)
+        if copies := _number(op, COPIES):
+            hints += (f'!"llvm.loop.unroll.count", i32 {copies}',)
         if not hints:
             return text
         # The branches that close one loop must name one node, so loops with the same hints share.
         if hints not in self._loop_ids:
-            nodes = ", ".join(self._metadata.node(f'!{{!"{hint}"}}') for hint in hints)
+            nodes = ", ".join(self._metadata.node(f"!{{{hint}}}") for hint in hints)
             self._loop_ids[hints] = self._metadata.node(f"distinct !{{!self, {nodes}}}")
         return f"{text}, !llvm.loop {self._loop_ids[hints]}"
 

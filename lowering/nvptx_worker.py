@@ -46,10 +46,13 @@ def _choose_passes(is_imported: bool, is_tuned: bool, has_barriers: bool) -> Non
         "disable-separate-const-offset-from-gep": is_imported,
         # A sum that is stored under a guard would sink past barriers, and keep all its terms alive.
         "disable-machine-sink": is_tuned or has_barriers,
-        "instcombine-code-sinking": not (is_tuned or has_barriers),
+        "instcombine-code-sinking": not (is_imported or has_barriers),
         # Moving a value to another block makes it, or its operands, live longer.
-        "enable-pre": not is_tuned,
+        "enable-pre": not is_imported,
         "enable-load-pre": not is_tuned,
+        # CodeGenPrepare widens values at their loads, which costs ptxas registers and spills. But
+        # it also brings back to an access the constant offset that LLVM hoisted from its loop.
+        "disable-cgp": is_tuned,
     }
     for name, value in options.items():
         llvm.set_option("xptx", f"-{name}={value:d}")
@@ -80,10 +83,13 @@ def compile_to_ptx(text: str, arch: str, version: int, libdevice: str | None, **
 
 
 def main() -> None:
-    # CodeGenPrepare widens values at their loads, which costs ptxas registers and spills.
-    llvm.set_option("xptx", "-disable-cgp")
+    # Merging the ends of two branches makes their constant offsets values, and their threads wait.
+    llvm.set_option("xptx", "-sink-common-insts=0")
     # VectorCombine splits loads of vectors, and forgets that they may use the read-only cache.
     llvm.set_option("xptx", "-disable-vector-combine")
+    # LLVM 22's straight-line strength reduction takes sext(i + c) for sext(i) + c, even where the
+    # sum wraps around, and so gives wrong addresses.
+    llvm.set_option("xptx", "-opt-disable=slsr")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     for line in sys.stdin:

@@ -8,7 +8,6 @@ Those that threads meet at are `convergent`, as is every function, so LLVM never
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import permutations
 
 from xdsl.context import Context
 from xdsl.dialects import func, llvm
@@ -25,10 +24,11 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import is_side_effect_free
 
+from ..analysis import block_loops
 from ..dialects import isa, kernel, ptx
 from ..dialects import llvm as more
 from ..dialects.builder import Builder, Term
@@ -42,7 +42,10 @@ from ..dialects.rewriting import Replacement, rewrites, walk
 from ..dialects.symbols import functions, is_exported
 from ..dialects.traits import has
 from .common_to_llvm import CommonRules, byte_offset, intrinsic, number, packed_type, unpack
-from .gpu_tuning import is_tuned, keep_tuning
+from .gpu_addresses import shape_addresses
+from .gpu_loops import shape_loops
+from .gpu_strides import step_by_strides
+from .gpu_tuning import is_tuned, keep_instructions, keep_values_in_loops
 from .gpu_variables import ADDRESS_SPACES, check_initialisers, check_name, lower_variable
 
 SINCE = "ptx.since"
@@ -54,6 +57,7 @@ _FLOAT_CONSTRAINTS = {32: "f", 64: "d"}
 _SIZES = {"block": "reqntid", "max_block": "maxntid", "cluster": "cluster_dim"}
 _COUNTS = {"min_blocks": "minctasm", "max_registers": "maxnreg", "max_cluster": "maxclusterrank"}
 _LARGEST_ELEMENT = 256
+_DEEPEST_LOOP = 8
 _CONVERGENT = StringAttr("convergent")
 
 
@@ -84,12 +88,6 @@ def _scaled(amount: SSAValue) -> tuple[SSAValue, int] | None:
     return (op.lhs, size) if size <= _LARGEST_ELEMENT else None
 
 
-def _is_entry_parameter(value: SSAValue) -> bool:
-    block = value.owner
-    function = block.parent_op() if isinstance(block, Block) and not block.prev_block else None
-    return function is not None and KERNEL in function.attributes
-
-
 def _moved(b: Builder, pointer: Term, amount: Term, to: Attribute) -> Term:
     """Counts in elements where it can: only then does LLVM give `a[i]` and `a[i + 1]` one base."""
     if (scaled := _scaled(amount.value)) is None:
@@ -97,6 +95,20 @@ def _moved(b: Builder, pointer: Term, amount: Term, to: Attribute) -> Term:
     index, size = scaled
     properties = {**byte_offset(), "elem_type": llvm.LLVMArrayType(size, i8)}
     return b.make(more.GEPOp, (pointer, b[index]), to, properties)
+
+
+def _prepare(function: kernel.Function, module: ModuleOp) -> None:
+    """What LLVM needs to be told, or kept from, depends on where the code came from."""
+    if ptx.TARGET not in module.attributes:
+        step_by_strides(function)
+        return
+    if is_tuned(module):
+        keep_values_in_loops(function)
+    else:
+        loops = block_loops(function, _DEEPEST_LOOP)
+        shape_loops(function, loops)
+        shape_addresses(function, loops)
+    keep_instructions(function)
 
 
 class PtxToLlvmRules(CommonRules):
@@ -153,6 +165,8 @@ class PtxToLlvmRules(CommonRules):
     ) -> list[Term]:
         wanted = self.result_types(op)
         types = [_register_type(of) for of in wanted]
+        if wanted == [i8] and text.startswith("cvt.") and not isinstance(op, ptx.AsmOp):
+            types = [i32]  # ptxas would spend instructions on extending the byte to 16 bits.
         inputs = [
             x if _register_type(x.type) == x.type else x.as_bits().resize(i16) for x in inputs
         ]
@@ -171,8 +185,10 @@ class PtxToLlvmRules(CommonRules):
         )
         # LLVM merges no convergent calls across blocks, so what the input computes again, to free
         # a register in between, stays that way.
-        if has(op, kernel.Convergent) or self._is_tuned:
+        if has(op, kernel.Convergent) or (self._is_imported and not has_effects):
             asm.attributes["convergent"] = UnitAttr()
+        if (bound := op.attributes.get("upper_bound")) is not None:
+            asm.attributes["upper_bound"] = bound
         if any(op.since):
             asm.attributes[SINCE] = DenseArrayBase.from_list(i32, op.since)
         values = zip(unpack(b, asm, types), wanted, strict=True)
@@ -214,18 +230,6 @@ class PtxToLlvmRules(CommonRules):
     @rewrites(kernel.OffsetOp)
     def _offset(self, b: Builder, op: kernel.OffsetOp) -> Replacement:
         return _moved(b, b[op.base], b[op.bytes], self.result_type(op))
-
-    @rewrites(kernel.ToPointerOp)
-    def _pointer(self, b: Builder, op: kernel.ToPointerOp) -> Replacement:
-        to, total = self.result_type(op), op.operands[0].owner
-        is_global = op.result.type == kernel.pointer(Space.GLOBAL)
-        if is_global and not self._is_tuned and isinstance(total, llvm.AddOp):
-            for base, amount in permutations(b.terms(total.operands)):
-                # LLVM takes an offset pointer to stay within the object of its base, which PTX
-                # does not promise. It knows no object for an entry's parameter.
-                if _is_entry_parameter(base.value) and _scaled(amount.value):
-                    return _moved(b, b.make(llvm.IntToPtrOp, [base], to), amount, to)
-        return b.make(llvm.IntToPtrOp, b.terms(op.operands), to)
 
     @rewrites(kernel.AddressOfOp)
     def _address_of(self, b: Builder, op: kernel.AddressOfOp) -> Replacement:
@@ -283,9 +287,9 @@ class PtxToLlvmRules(CommonRules):
         variables = {op.sym_name.data: op for op in module.ops if isinstance(op, kernel.GlobalOp)}
         check_initialisers(variables)
         self._spaces = {name: variable.space.data for name, variable in variables.items()}
-        self._is_tuned = is_tuned(module)
-        for function in functions(module) if self._is_tuned else ():
-            keep_tuning(function)
+        self._is_imported = ptx.TARGET in module.attributes
+        for function in functions(module):
+            _prepare(function, module)
         super().lower(module)
         if (declarations := module.attributes.pop(ptx.DECLARATIONS, None)) is not None:
             module.attributes[more.MODULE_ASM] = declarations

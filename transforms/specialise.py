@@ -43,6 +43,7 @@ from ..dialects.parameters import find_parameter, parse_number
 from ..dialects.rewriting import replace, rewrite_within, walk
 from ..dialects.symbols import enclosing_module, entries, is_exported
 from .call_specialisation import Budget, specialise_calls
+from .generic_code import release_remainders, remainder_markers, remove_bypasses
 from .simplify import simplify
 
 SPECIALISED = "kernel.specialised"
@@ -64,7 +65,8 @@ class Binding:
 
 
 def specialise_entry(entry: kernel.FuncOp, binding: Binding) -> bool:
-    changed = False
+    changed, reached = False, (entry, *_own_callees(entry))
+    remainders = {marker for function in reached for marker in remainder_markers(function)}
     for name, sizes in (("block", binding.block), ("grid", binding.grid)):
         if sizes:
             changed |= _record_sizes(entry, name, three_sizes(sizes))
@@ -72,9 +74,13 @@ def specialise_entry(entry: kernel.FuncOp, binding: Binding) -> bool:
         changed |= _bind_argument(entry, position, bits)
     if changed and ptx.TARGET in (module := enclosing_module(entry)).attributes:
         module.attributes[SPECIALISED] = UnitAttr()
-    for function in (entry, *_own_callees(entry)):
+    for function in reached:
         changed |= fold_ids(function, entry)
         changed |= simplify(function)
+        changed |= release_remainders(function, remainders)
+        if remove_bypasses(function):
+            simplify(function)
+            changed = True
     return changed
 
 

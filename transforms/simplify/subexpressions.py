@@ -1,13 +1,16 @@
-"""Replaces a pure op by an equal one that dominates it."""
+"""Replaces a pure op by an equal one that dominates it.
+
+A `ptx` op is not merged across a barrier. Its compiler computed it again to free a register.
+"""
 
 from collections.abc import Hashable
 
 from xdsl.ir import Block, Operation, Region
 
 from ...analysis import block_dominators
-from ...dialects import kernel
+from ...dialects import kernel, ptx
 from ...dialects.rewriting import replace
-from ...dialects.traits import is_pure
+from ...dialects.traits import Barrier, has, is_pure
 
 
 def _key(op: Operation) -> Hashable:
@@ -18,7 +21,7 @@ def _key(op: Operation) -> Hashable:
 def merge_subexpressions(function: kernel.Function) -> bool:
     available: dict[Hashable, Operation] = {}
     below: dict[Block, list[Block]] = {}
-    changed = False
+    changed, barriers = False, 0
     # A region or block is entered, an op is visited, and a list holds the keys to forget.
     pending: list[Region | Block | tuple[Operation, list[Hashable]] | list[Hashable]] = [
         function.body
@@ -36,12 +39,13 @@ def merge_subexpressions(function: kernel.Function) -> bool:
             for key in item:
                 del available[key]
         elif is_pure(op := item[0]):
-            key = _key(op)
+            key = _key(op), barriers if isinstance(op, ptx.PtxOp) else None
             if (twin := available.setdefault(key, op)) is op:
                 item[1].append(key)
             else:
                 replace(op, twin.results)
                 changed = True
         else:
+            barriers += has(op, Barrier)
             pending += op.regions
     return changed
