@@ -36,6 +36,12 @@ def check_random(seed, source_of):
 WAYS = {
     "as it is": lambda text, _: text,
     "through PTX": lambda text, _: to_ptx(read(text), "sm_80"),
+    "through specialised PTX": lambda text, program: to_ptx(
+        transformed(
+            WAYS["through PTX"](text, program),
+            f"kernel-specialise{{block={','.join(map(str, program.block))}}}",
+        )
+    ),
     "for any block": lambda text, _: transformed(text, "kernel-vectorise"),
     "from vector IR": lambda text, program: str(
         transformed(
