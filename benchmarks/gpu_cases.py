@@ -1,7 +1,7 @@
 """The kernels that are specialised and timed: those of cpu_cases.py, and kernels/layers.cu."""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -47,37 +47,50 @@ _CASES: dict[str, tuple[Path, Callable[[np.random.Generator], Case]]] = {
 _compiled = cache(nvcc_ptx)
 
 
+class Binding(NamedTuple):
+    """A kernel, its block's size, and its arguments that are not arrays, by position."""
+
+    name: str
+    source: Path
+    block: tuple[int, ...]
+    numbers: Mapping[int, float]
+
+    @property
+    def specialisation(self) -> str:
+        """The pass that binds them."""
+        options = f'kernel="{self.name}" block={",".join(map(str, self.block))}'
+        bound = ",".join(f'"{at}={number}"' for at, number in self.numbers.items())
+        return f"kernel-specialise{{{options}{f' args={bound}' if bound else ''}}}"
+
+
 class Kernel(NamedTuple):
     name: str
     source: Path
     case: Case
 
     @property
-    def numbers(self) -> dict[int, int]:
-        """The arguments that are not arrays, by position. The output comes first."""
-        arguments = enumerate(self.case.inputs, 1)
-        return {at: int(each) for at, each in arguments if isinstance(each, np.integer)}
-
-    @property
-    def specialisation(self) -> str:
-        """The pass that binds the block's size and every number."""
-        options = f'kernel="{self.name}" block={",".join(map(str, self.case.block))}'
-        bound = ",".join(f'"{at}={number}"' for at, number in self.numbers.items())
-        return f"kernel-specialise{{{options}{f' args={bound}' if bound else ''}}}"
+    def binding(self) -> Binding:
+        arguments = enumerate(self.case.inputs, 1)  # The output comes first.
+        numbers = {at: int(each) for at, each in arguments if isinstance(each, np.integer)}
+        return Binding(self.name, self.source, self.case.block, numbers)
 
     def generic_ptx(self, arch: str) -> str:
         """What nvcc makes of the whole file."""
         return _compiled(self.source, arch=arch)
 
 
-def chosen_kernels(description: str | None) -> Iterator[Kernel]:
+def chosen_names(description: str | None, known: Collection[str]) -> list[str]:
     """Those that the command line names, or else all."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=", ".join(_CASES))
-    names: list[str] = parser.parse_args().kernels or list(_CASES)
-    if unknown := [name for name in names if name not in _CASES]:
+    parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=", ".join(known))
+    names: list[str] = parser.parse_args().kernels or list(known)
+    if unknown := [name for name in names if name not in known]:
         parser.error(f"there is no kernel '{unknown[0]}'")
-    chosen = ((name, *_CASES[name]) for name in names)
+    return names
+
+
+def chosen_kernels(description: str | None) -> Iterator[Kernel]:
+    chosen = ((name, *_CASES[name]) for name in chosen_names(description, _CASES))
     return (Kernel(name, path, make(np.random.default_rng(0))) for name, path, make in chosen)
 
 

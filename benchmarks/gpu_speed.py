@@ -88,7 +88,7 @@ def compare(driver: Driver, kernel: Kernel) -> Row:
     texts = {
         "from nvcc": generic,
         "after the round trip": _round_trip(generic, "", arch),
-        "specialised": xptx_ptx(generic, kernel.specialisation, arch),
+        "specialised": xptx_ptx(generic, kernel.binding.specialisation, arch),
     }
     with driver.current(), ExitStack() as held:
         bench = Bench(driver, kernel, held)

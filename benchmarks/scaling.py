@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 from scaling_shapes import SHAPES, Shape
@@ -59,14 +60,14 @@ class Bench:
         self._work, self._llvm_limit = work, llvm_limit
 
     def cost(self, shape: Shape, n: int, route: str, repeats: int) -> Cost:
-        """The least of each figure. IR as input is what the three passes make of the PTX."""
+        """The median of each figure. IR as input is what the three passes make of the PTX."""
         language, target = ROUTES[route]
         source = self._work / "kernel.ptx"
         source.write_text(shape.ptx(n))
         if language == "mlir":
             self._run(source, source := source.with_suffix(".mlir"), "mlir")
         runs = [self._run(source, self._work / "output", target) for _ in range(repeats)]
-        return Cost(*map(min, zip(*runs, strict=True)))
+        return Cost(*map(median_low, zip(*runs, strict=True)))
 
     def _run(self, source: Path, output: Path, target: str) -> Cost:
         report = self._work / "report.json"
@@ -94,6 +95,7 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(SHAPES))
     parser.add_argument("--route", action="append", choices=ROUTES, help="by default all")
     parser.add_argument("--divide", type=int, default=1, help="make all kernels this much smaller")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each kernel")
     parser.add_argument("--llvm-limit", type=int, default=60, metavar="SECONDS")
     options = parser.parse_args()
     if unknown := set(options.shapes) - set(SHAPES):
@@ -106,7 +108,9 @@ def main() -> None:
             empty = bench.cost(SHAPES["chain"], 0, route, 3)
             for name in options.shapes or SHAPES:
                 n = SHAPES[name].largest // options.divide // 10
-                small, large = (bench.cost(SHAPES[name], k * n, route, 1) for k in (1, 10))
+                small, large = (
+                    bench.cost(SHAPES[name], k * n, route, options.repeats) for k in (1, 10)
+                )
                 rows = zip(empty, small, large, ("s", "MiB") * 2, strict=False)
                 cells = [
                     growth(*row, is_least=index > 1 and large.llvm_was_stopped)

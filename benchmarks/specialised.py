@@ -10,44 +10,60 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from gpu_cases import Kernel, check, chosen_kernels
-from machine_code import ARCH, Row, counts, nvcc_ptx, print_table, spill_note, xptx_ptx
+from gpu_cases import Binding, Kernel, check, chosen_kernels
+from machine_code import Row, counts, nvcc_ptx, print_table, spill_note, xptx_ptx
 
 from xptx.runtime import load
 
+TITLES = "instructions", "registers", "over generic"
 
-def with_constants(kernel: Kernel) -> str:
-    """The source, with all that specialising tells xptx at the start of the kernel's body."""
-    text, block = kernel.source.read_text(), (*kernel.case.block, 1, 1)[:3]
-    head = re.search(rf"KERNEL {kernel.name}\(([^)]*)\) {{", text)
+
+def alone(binding: Binding) -> str:
+    """The source without its other kernels."""
+    prelude, *kernels = re.split(r"(?m)^(?=KERNEL )", binding.source.read_text())
+    return prelude + next(text for text in kernels if text.startswith(f"KERNEL {binding.name}("))
+
+
+def with_constants(binding: Binding) -> str:
+    """The same, with all that specialising tells xptx at the start of the kernel's body."""
+    text, block = alone(binding), (*binding.block, 1, 1)[:3]
+    head = re.search(rf"KERNEL {binding.name}\(([^)]*)\) {{", text)
     assert head is not None
     parameters = re.findall(r"(\w+)(?:,|$)", head[1])
-    facts = [f"{parameters[at]} = {number};" for at, number in kernel.numbers.items()]
+    facts = [f"{parameters[at]} = {number};" for at, number in binding.numbers.items()]
     facts.append(f"const dim3 blockDim{block};")
     facts += [f"__builtin_assume(threadIdx.{a} < {n});" for a, n in zip("xyz", block, strict=True)]
     bounded = head[0].replace("KERNEL", f"KERNEL __launch_bounds__({np.prod(block)})")
     return text.replace(head[0], " ".join((bounded, *facts)))
 
 
-def compare(kernel: Kernel) -> Row:
-    name, source, case = kernel
-    generic = kernel.generic_ptx(ARCH)
-    specialised = xptx_ptx(generic, kernel.specialisation)
+def compiled(text: str, beside: Path) -> str:
+    with tempfile.TemporaryDirectory() as work:
+        (source := Path(work, beside.name)).write_text(text)
+        return nvcc_ptx(source, "-I", beside.parent)
+
+
+def compare(binding: Binding) -> tuple[Row, str]:
+    """The figures, and xptx's PTX."""
+    generic = compiled(alone(binding), binding.source)
+    specialised = xptx_ptx(generic, binding.specialisation)
+    ours, theirs = counts(specialised), counts(compiled(with_constants(binding), binding.source))
+    figures = [*ours.over(theirs), ours.instructions / counts(generic).instructions]
+    return Row(binding.name, figures, spill_note(ours, theirs)), specialised
+
+
+def checked(kernel: Kernel) -> Row:
+    name, _, case = kernel
+    row, specialised = compare(kernel.binding)
     assert case.expected is not None
     result = np.zeros(case.expected.shape, case.expected.dtype)
     load(specialised)[name].launch(case.grid, case.block, result, *case.inputs)
     check(f"{name}, specialised,", result, case.expected)
-    with tempfile.TemporaryDirectory() as work:
-        (written_in := Path(work, source.name)).write_text(with_constants(kernel))
-        theirs = counts(nvcc_ptx(written_in, "-I", source.parent), name)
-    ours = counts(specialised, name)
-    figures = [*ours.over(theirs), ours.instructions / counts(generic, name).instructions]
-    return Row(name, figures, spill_note(ours, theirs))
+    return row
 
 
 def main() -> None:
-    rows = map(compare, chosen_kernels(__doc__))
-    print_table(("instructions", "registers", "over generic"), rows)
+    print_table(TITLES, map(checked, chosen_kernels(__doc__)))
 
 
 if __name__ == "__main__":
