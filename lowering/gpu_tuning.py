@@ -11,6 +11,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i32
 from xdsl.ir import Operation, SSAValue
 
+from ..analysis.counters import CountedLoop, counted_loops
 from ..analysis.graphs import reverse_postorder
 from ..dialects import kernel, ptx
 from ..dialects.branches import successors, terminator
@@ -28,6 +29,10 @@ def is_tuned(module: ModuleOp) -> bool:
 
 def keep_instructions(function: kernel.Function) -> None:
     """Shields from LLVM what it would make worse."""
+    for loop in list(counted_loops(function.body)):
+        test = defining_op(loop.branch.operands[0])
+        if isinstance(test, arith.CmpiOp) and _is_for_ptxas_to_count(loop):
+            spell(test, f"setp.{predicate(test)}.s32", test.operands)
     for op in list(walk(function)):
         if isinstance(op, arith.CmpiOp) and _tests_one_bit(op):
             spell(op, "setp.ne.b32", op.operands)
@@ -40,6 +45,12 @@ def spell(op: Operation, instruction: str, operands: Sequence[SSAValue]) -> Oper
     spelled = Builder.before(op).insert(ptx.instruction(instruction, operands))
     replace(op, spelled.results[:1])
     return spelled
+
+
+def _is_for_ptxas_to_count(loop: CountedLoop) -> bool:
+    """LLVM would drop the sign of its test, and ptxas would then peel off a copy as it unrolls."""
+    may_unroll = not any(isinstance(op, kernel.NoUnrollOp) for op in loop.header.ops)
+    return may_unroll and loop.test == "ne" and loop.end.type == i32 and loop.trips is None
 
 
 def _tests_one_bit(op: arith.CmpiOp) -> bool:

@@ -92,9 +92,10 @@ def _small_value(condition: SSAValue) -> SSAValue | None:
     masked = defining_op(test.lhs)
     if not isinstance(masked, arith.AndIOp) or literal(masked.rhs) != _UPPER_HALF:
         return None
-    both = defining_op(masked.lhs)
-    is_joined = isinstance(both, arith.OrIOp) and literal(both.rhs) is not None
-    return both.lhs if isinstance(both, arith.OrIOp) and is_joined else masked.lhs
+    small, both = masked.lhs, defining_op(masked.lhs)
+    if isinstance(both, arith.OrIOp) and literal(both.rhs) is not None:
+        small = both.lhs
+    return small if small.type == i64 else None
 
 
 def _only_computes(block: Block) -> bool:
