@@ -1,12 +1,15 @@
 """Measures how the time and memory of `xptx-opt` grow when a generated kernel grows tenfold.
 
-Each run is a process of its own. Time is CPU time, and memory is the peak resident size. What an
-empty kernel costs is taken off both, so that starting up cannot flatter a ratio. LLVM runs in a
-helper process, and is shown apart.
+Each kernel has a process of its own, which first compiles an empty one, so that starting up cannot
+flatter a ratio. Time is CPU time. Memory is the peak resident size, less that of an empty kernel.
+The small kernel is compiled again and again on the same core while the large one is compiled once,
+so that a machine whose speed varies slows both alike. LLVM runs in a helper process, and is shown
+apart.
 """
 
 import argparse
 import atexit
+import gc
 import json
 import os
 import resource
@@ -14,8 +17,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
-from statistics import median_low
 from typing import NamedTuple
 
 from scaling_shapes import SHAPES, Shape
@@ -26,62 +29,91 @@ MIB_PER_UNIT = 2**-20 if sys.platform == "darwin" else 2**-10
 
 
 class Cost(NamedTuple):
+    """Own time is that of one round, and LLVM's is that of all."""
+
     seconds: float
     mib: float
     llvm_seconds: float
     llvm_mib: float
+    rounds: int
     llvm_was_stopped: bool = False
 
 
-def run_and_report(report: str, llvm_limit: str, *arguments: str) -> None:
-    """Is `xptx-opt`, and writes its cost to a file once its helper has ended."""
+def run_and_report(source: str, empty: str, until: str, llvm_limit: str, target: str) -> None:
+    """Is `xptx-opt`, until the file `until` exists. It reports once its helper has ended."""
+    rounds: list[tuple[float, float]] = []
 
     def write_report() -> None:
-        own, llvm = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-        costs = [(u.ru_utime + u.ru_stime, u.ru_maxrss * MIB_PER_UNIT) for u in (own, llvm)]
-        Path(report).write_text(json.dumps([*costs[0], *costs[1]]))
+        llvm = resource.getrusage(resource.RUSAGE_CHILDREN)
+        own = sum(seconds for seconds, _ in rounds) / len(rounds), rounds[0][1]
+        helper = llvm.ru_utime + llvm.ru_stime, llvm.ru_maxrss * MIB_PER_UNIT
+        Path(f"{source}.json").write_text(json.dumps([*own, *helper, len(rounds)]))
 
     atexit.register(write_report)
     from xptx.lowering import nvptx
     from xptx.tools.opt import main
 
-    if arguments[-1] == "ptx":
+    if target == "ptx" and int(llvm_limit):
         # The helper inherits the limit on CPU time; this process then lifts its own.
         limits = resource.getrlimit(resource.RLIMIT_CPU)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_CPU, (int(llvm_limit), limits[1]))
         nvptx.start()
         resource.setrlimit(resource.RLIMIT_CPU, limits)
-    sys.exit(main(arguments))
+    flags = ["-p", PASSES, "-o", f"{source}.out", "-t", target]
+    status = main([empty, *flags])
+    while not rounds or not (status or Path(until).exists()):
+        gc.collect()
+        start = time.process_time()
+        status = main([source, *flags])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MIB_PER_UNIT
+        rounds.append((time.process_time() - start, peak))
+    sys.exit(status)
 
 
 class Bench:
-    def __init__(self, work: Path, llvm_limit: int):
+    def __init__(self, work: Path, route: str, llvm_limit: int):
         self._work, self._llvm_limit = work, llvm_limit
+        self._language, self._target = ROUTES[route]
+        self._empty = self._source("empty", SHAPES["chain"], 0)
+        self.empty_cost = self._finish(self._empty, self._start(self._empty, until=work))
 
-    def cost(self, shape: Shape, n: int, route: str, repeats: int) -> Cost:
-        """The median of each figure. IR as input is what the three passes make of the PTX."""
-        language, target = ROUTES[route]
-        source = self._work / "kernel.ptx"
-        source.write_text(shape.ptx(n))
-        if language == "mlir":
-            self._run(source, source := source.with_suffix(".mlir"), "mlir")
-        runs = [self._run(source, self._work / "output", target) for _ in range(repeats)]
-        return Cost(*map(median_low, zip(*runs, strict=True)))
+    def costs(self, shape: Shape, n: int) -> tuple[Cost, Cost]:
+        """For `n` repeats of the shape, and for ten times as many."""
+        small, large = self._source("small", shape, n), self._source("large", shape, 10 * n)
+        (done := self._work / "done").unlink(missing_ok=True)
+        beside = self._start(small, until=done)
+        try:
+            cost = self._finish(large, self._start(large, self._work, self._llvm_limit))
+        finally:
+            done.touch()
+        found, start = self._finish(small, beside), self.empty_cost.llvm_seconds
+        each = (found.llvm_seconds - start) / found.rounds
+        return found._replace(llvm_seconds=start + each), cost
 
-    def _run(self, source: Path, output: Path, target: str) -> Cost:
-        report = self._work / "report.json"
-        command = [sys.executable, __file__, "--child", report, str(self._llvm_limit)]
-        done = subprocess.run(
-            [*command, source, "-p", PASSES, "-o", output, "-t", target],
-            capture_output=True,
+    def _source(self, name: str, shape: Shape, n: int) -> Path:
+        """IR as input is what the three passes make of the PTX."""
+        (source := self._work / f"{name}.ptx").write_text(shape.ptx(n))
+        if self._language == "mlir":
+            command = [sys.executable, "-m", "xptx.tools.opt", source, "-p", PASSES]
+            subprocess.run([*command, "-o", source.with_suffix(".mlir")], check=True)
+        return source.with_suffix(f".{self._language}")
+
+    def _start(self, source: Path, until: Path, llvm_limit: int = 0) -> subprocess.Popen[str]:
+        arguments = [source, self._empty, until, str(llvm_limit), self._target]
+        return subprocess.Popen(
+            [sys.executable, __file__, "--child", *arguments],
+            stderr=subprocess.PIPE,
             text=True,
             env={**os.environ, "XPTX_CACHE_DIR": "off"},
         )
-        was_stopped = f"ended with status -{signal.SIGXCPU}" in done.stderr
-        if done.returncode and not was_stopped:
-            sys.exit(done.stderr or f"xptx-opt ended with status {done.returncode}")
-        return Cost(*json.loads(report.read_text()), llvm_was_stopped=was_stopped)
+
+    def _finish(self, source: Path, process: subprocess.Popen[str]) -> Cost:
+        _, errors = process.communicate()
+        was_stopped = f"ended with status -{signal.SIGXCPU}" in errors
+        if process.returncode and not was_stopped:
+            sys.exit(errors or f"xptx-opt ended with status {process.returncode}")
+        return Cost(*json.loads(Path(f"{source}.json").read_text()), llvm_was_stopped=was_stopped)
 
 
 def growth(empty: float, small: float, large: float, unit: str, is_least: bool = False) -> str:
@@ -95,23 +127,21 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(SHAPES))
     parser.add_argument("--route", action="append", choices=ROUTES, help="by default all")
     parser.add_argument("--divide", type=int, default=1, help="make all kernels this much smaller")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each kernel")
     parser.add_argument("--llvm-limit", type=int, default=60, metavar="SECONDS")
     options = parser.parse_args()
     if unknown := set(options.shapes) - set(SHAPES):
         parser.error(f"there is no shape {', '.join(sorted(unknown))}")
     titles = (f"{title:>19}" for title in ("time", "memory", "LLVM's time", "LLVM's memory"))
     print(f"{'':<24}", *titles)
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as work:
-        bench = Bench(Path(work), options.llvm_limit)
         for route in options.route or ROUTES:
-            empty = bench.cost(SHAPES["chain"], 0, route, 3)
+            bench = Bench(Path(work), route, options.llvm_limit)
             for name in options.shapes or SHAPES:
                 n = SHAPES[name].largest // options.divide // 10
-                small, large = (
-                    bench.cost(SHAPES[name], k * n, route, options.repeats) for k in (1, 10)
-                )
-                rows = zip(empty, small, large, ("s", "MiB") * 2, strict=False)
+                small, large = bench.costs(SHAPES[name], n)
+                rows = zip(bench.empty_cost, small, large, ("s", "MiB") * 2, strict=False)
                 cells = [
                     growth(*row, is_least=index > 1 and large.llvm_was_stopped)
                     for index, row in enumerate(rows)
