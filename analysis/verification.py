@@ -1,6 +1,7 @@
 """Verification in linear time, with located errors and the checks that xDSL leaves out."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import (
@@ -98,32 +99,49 @@ def _verify_structure(op: Operation) -> None:
             raise VerifyException("it ends its block, but is not a terminator")
 
 
+class _Level(NamedTuple):
+    """An op, and the innermost op around it that is isolated from above."""
+
+    op: Operation
+    isolated_in: Operation | None
+
+
 class _Scopes:
-    """Checks that each operand is defined on every path to its use."""
+    """Checks that each operand is defined on every path to its use. Ops come in textual order."""
 
     def __init__(self, ops: Sequence[Operation]):
         self._position = {op: index for index, op in enumerate(ops)}
         self._trees: dict[Region, DominatorTree[Block]] = {}
+        # For each region around the op in hand, outermost first, its op that leads there.
+        self._path: dict[Region | None, _Level] = {}
 
     def verify_operands(self, op: Operation) -> None:
+        isolated_in = self._enter(op)
         for index, operand in enumerate(op.operands):
-            if not self._is_available(operand, op):
+            if not self._is_available(operand, isolated_in):
                 name = f"%{operand.name_hint}" if operand.name_hint else f"operand {index}"
                 raise VerifyException(f"the definition of {name} does not dominate this use")
 
-    def _is_available(self, value: SSAValue, user: Operation) -> bool:
+    def _enter(self, op: Operation) -> Operation | None:
+        parent, isolated_in = op.parent_op(), None
+        while self._path:
+            above = next(reversed(self._path.values()))
+            if above.op is parent:
+                isolated_in = parent if has(above.op, IsolatedFromAbove) else above.isolated_in
+                break
+            self._path.popitem()
+        self._path[op.parent_region()] = _Level(op, isolated_in)
+        return isolated_in
+
+    def _is_available(self, value: SSAValue, isolated_in: Operation | None) -> bool:
         if type(value) not in (OpResult, BlockArgument):
             return False
         owner = value.owner
         home = owner if isinstance(owner, Block) else owner.parent
-        if home is None or home.parent is None:
+        if home is None or home.parent is None or (level := self._path.get(home.parent)) is None:
             return False
-        while (block := user.parent) is not None and block.parent is not home.parent:
-            above = block.parent_op()
-            if above is None or has(above, IsolatedFromAbove):
-                return False
-            user = above
-        if block is None:
+        user, block = level.op, level.op.parent
+        if block is None or level.isolated_in is not isolated_in:
             return False
         if block is home:
             return isinstance(owner, Block) or self._position[owner] < self._position[user]

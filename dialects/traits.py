@@ -4,9 +4,10 @@ from collections.abc import Set
 from functools import cache
 
 from xdsl.dialects.builtin import UnregisteredOp
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 from xdsl.traits import (
     EffectInstance,
+    IsolatedFromAbove,
     IsTerminator,
     MemoryEffect,
     MemoryEffectKind,
@@ -33,6 +34,24 @@ class NoReturn(OpTrait):
 
 class Varying(OpTrait):
     """The op's results may differ between threads even where its operands do not."""
+
+
+class Isolated(IsolatedFromAbove):
+    """`IsolatedFromAbove`, verified in a time that does not grow with the depth of nesting."""
+
+    def verify(self, op: Operation) -> None:
+        inside: set[Operation | Block] = set()
+        used: set[Operation | Block] = set()
+        regions = list(op.regions)
+        while regions:
+            for block in regions.pop().blocks:
+                inside.add(block)
+                for inner in block.ops:
+                    inside.add(inner)
+                    used.update([operand.owner for operand in inner.operands])
+                    regions += inner.regions
+        if not used <= inside:
+            super().verify(op)
 
 
 class SideEffect(MemoryEffect):

@@ -35,10 +35,10 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, ReturnLike, SymbolOpInterface
+from xdsl.traits import HasParent, IsTerminator, ReturnLike, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
-from ..traits import NoReturn, SideEffect
+from ..traits import Isolated, NoReturn, SideEffect
 from .attributes import PointerType, Space, StructType, pointer
 from .layout import bit_width
 
@@ -97,7 +97,7 @@ class FuncOp(IRDLOperation):
     lanes = opt_attr_def(IntegerAttr)
     not_vectorised = opt_attr_def(StringAttr)
 
-    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
+    traits = traits_def(Isolated(), SymbolOpInterface())
 
     def __init__(self, name: str, inputs: Sequence[Attribute], body: Region | None = None):
         super().__init__(
