@@ -235,6 +235,17 @@ def falling_switch(n: int) -> Lines:
 
 
 @shape(3_300)
+def switch_exits(n: int) -> Lines:
+    """Each case of a switch in a loop may leave it, for code that reads a value of its own."""
+    yield f"TABLE: .branchtargets {', '.join(f'C{i}' for i in range(n))};\nHEAD: brx.idx %x, TABLE;"
+    for i in range(n):
+        yield f"C{i}: {step(i)} xor.b32 %y, %x, %u; {branch(i, f'E{i}', '%y')} bra HEAD;"
+    for i in range(n):
+        yield f"E{i}: {step(i, '%y')} mov.u32 %x, %y; bra TAIL;"
+    yield "TAIL: bar.sync 0;"
+
+
+@shape(3_300)
 def cascade(n: int) -> Lines:
     """The block's size decides the first branch, and each branch the next."""
     yield "mov.u32 %y, %ntid.x;"

@@ -8,7 +8,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import ROOT, ops_named, transformed
 
@@ -88,12 +88,13 @@ def results(module, **options):
 
 @settings(max_examples=EXAMPLES)
 @given(seeds, st.integers(1, 3), st.sampled_from([0, 1, 2, 16]), st.booleans())
+@example(random.Random(150), 3, 1, False).via("a slot used before and after a loop's test")
 def test_merged_loops_and_shared_slots_keep_results(rng, deepest, owners, vectorise):
     blocks = random_blocks(rng)
     with pytest.MonkeyPatch.context() as patch:
         for file in ("normal_form", "emission"):
             patch.setattr(f"xptx.transforms.structure.{file}.DEEPEST", deepest)
-        for file in ("normal_form", "environment"):
+        for file in ("normal_form", "environment", "columns"):
             patch.setattr(f"xptx.transforms.structure.{file}.MOST_OWNERS", owners)
         module = transformed(as_ptx(blocks), PIPELINE)
     assert not ops_named(module, "cf.")
@@ -161,6 +162,37 @@ def test_operands_grow_linearly(make):
     assert max(map(nesting, walk(modules[-1]))) <= max(map(nesting, walk(modules[0]))) + 2
     expected = [evaluate(make(50), thread) for thread in range(THREADS)]
     assert results(modules[0], vectorise=False) == expected
+
+
+def switch_with_exits(size):
+    """Each case may leave the loop, for code that reads a value of that case."""
+    cases = "".join(
+        f"""C{n}: mad.lo.u32 %r0, %r0, %r0, {n + 1}; xor.b32 %r2, %r0, {n}; and.b32 %i, %r0, 12;
+        sub.u32 %fuel, %fuel, 1; setp.eq.u32 %p, %i, 0; setp.le.or.s32 %p, %fuel, 0, %p;
+        @%p bra E{n}; bra HEAD;
+        E{n}: mad.lo.u32 %r0, %r2, %r2, {n}; bra TAIL;"""
+        for n in range(size)
+    )
+    return in_a_kernel(
+        f"""TABLE: .branchtargets {", ".join(f"C{n}" for n in range(size))};
+        HEAD: rem.u32 %i, %r0, {size}; brx.idx %i, TABLE; {cases} TAIL: mov.u32 %r2, 0;"""
+    )
+
+
+def test_the_cases_of_a_wide_switch_share_its_results():
+    def expected(x):
+        for fuel in reversed(range(FUEL)):
+            n = x % 30
+            x = x * x + n + 1 & MASK
+            if not x & 12 or not fuel:
+                break
+        return evaluate([], (x ^ n) ** 2 + n & MASK)
+
+    modules = [transformed(switch_with_exits(size), PIPELINE) for size in (30, 60, 90)]
+    small, middle, large = (sum(len(op.operands) for op in walk(module)) for module in modules)
+    assert large - middle <= 1.1 * (middle - small)
+    for vectorise in (False, True):
+        assert results(modules[0], vectorise=vectorise) == list(map(expected, range(THREADS)))
 
 
 def test_a_cascade_that_ranges_decide_folds_to_its_end():

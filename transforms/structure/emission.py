@@ -20,6 +20,7 @@ from ...dialects.branches import case_values, edges, terminator
 from ...dialects.builder import INDEX, Builder
 from ...dialects.rewriting import erase
 from ...dialects.traits import has
+from .columns import columns_for
 from .environment import Assignments, Environment, Variable
 from .graph import Graph, Node
 from .normal_form import DEEPEST, Carried
@@ -255,17 +256,15 @@ class Emission:
         selector = tuple(self._selector(arm.b, arm.pending, targets, chosen) for arm in arms)
         if len(targets) > 1:
             columns[selector] = []
-        for variable in {variable: None for arm in arms for variable in arm.assigned}:
-            outer = self._values.get(variable)
-            given = [
-                arm.assigned.get(variable, outer) if arm.pending.targets else None for arm in arms
-            ]
+        assigned = [arm.assigned if arm.pending.targets else None for arm in arms]
+        for given, variables in columns_for(assigned, self._values):
             first, *others = {value: None for value in given if value is not None}
             if not others and not any(_is_within(first, arm.b.block) for arm in arms):
-                self._values.set(variable, first)
+                for variable in variables:
+                    self._values.set(variable, first)
                 continue
             column = tuple(value or self._selectors.unused(first.type) for value in given)
-            columns.setdefault(column, []).append(variable)
+            columns.setdefault(column, []).extend(variables)
         for index, arm in enumerate(arms):
             arm.b.insert(scf.YieldOp(*(column[index] for column in columns)))
         b.location = location
@@ -323,6 +322,7 @@ class Emission:
 
         def split(goes_on: SSAValue, *selector: SSAValue) -> None:
             """Ends the first region with the loop's test, and goes on in the second."""
+            values.forget_unneeded()
             needed = values.needed()
             passed = dict.fromkeys((*selector, *needed.values()))
             body.b.insert(scf.ConditionOp(goes_on, *passed))

@@ -78,12 +78,21 @@ class Environment:
         """What the innermost scope has assigned and later code will use."""
         return {key: self._values[key] for key in self._scopes[-1] if self._uses.get(key)}
 
+    def forget_unneeded(self) -> None:
+        """Undoes the rest of the innermost scope, since a shared slot may come into use again."""
+        scope = self._scopes[-1]
+        for variable in [key for key in scope if not self._uses.get(key)]:
+            self._restore(variable, scope.pop(variable))
+
     @contextmanager
     def scope(self) -> Generator[None]:
         self._scopes.append({})
         yield
         for variable, outer in self._scopes.pop().items():
-            if outer is None:
-                del self._values[variable]
-            else:
-                self._values[variable] = outer
+            self._restore(variable, outer)
+
+    def _restore(self, variable: Variable, outer: SSAValue | None) -> None:
+        if outer is None:
+            del self._values[variable]
+        else:
+            self._values[variable] = outer
