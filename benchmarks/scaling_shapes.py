@@ -57,6 +57,10 @@ def branch(i: int, label: str, on: str = "%x") -> str:
     return f"setp.lt.u32 %p, {on}, {i * 7919 % 10007 + 1}; @%p bra {label};"
 
 
+def table(n: int) -> str:
+    return f"TABLE: .branchtargets {', '.join(f'C{i}' for i in range(n))};"
+
+
 @shape(50_000)
 def chain(n: int) -> Lines:
     for i in range(n):
@@ -219,7 +223,7 @@ def scattered(n: int) -> Lines:
 
 @shape(10_000)
 def switch(n: int) -> Lines:
-    yield f"TABLE: .branchtargets {', '.join(f'C{i}' for i in range(n))};\nbrx.idx %x, TABLE;"
+    yield f"{table(n)}\nbrx.idx %x, TABLE;"
     for i in range(n):
         yield f"C{i}: {step(i)} bra TAIL;"
     yield "TAIL: bar.sync 0;"
@@ -228,7 +232,7 @@ def switch(n: int) -> Lines:
 @shape(10_000)
 def falling_switch(n: int) -> Lines:
     """Each case falls into the next."""
-    yield f"TABLE: .branchtargets {', '.join(f'C{i}' for i in range(n))};\nbrx.idx %x, TABLE;"
+    yield f"{table(n)}\nbrx.idx %x, TABLE;"
     for i in range(n):
         yield f"C{i}: {step(i)}"
     yield "bar.sync 0;"
@@ -237,7 +241,7 @@ def falling_switch(n: int) -> Lines:
 @shape(3_300)
 def switch_exits(n: int) -> Lines:
     """Each case of a switch in a loop may leave it, for code that reads a value of its own."""
-    yield f"TABLE: .branchtargets {', '.join(f'C{i}' for i in range(n))};\nHEAD: brx.idx %x, TABLE;"
+    yield f"{table(n)}\nHEAD: brx.idx %x, TABLE;"
     for i in range(n):
         yield f"C{i}: {step(i)} xor.b32 %y, %x, %u; {branch(i, f'E{i}', '%y')} bra HEAD;"
     for i in range(n):

@@ -154,11 +154,15 @@ def nesting(op):
     return 1 + nesting(op.parent_op()) if op.parent_op() else 0
 
 
+def assert_linear_operands(modules):
+    small, middle, large = (sum(len(op.operands) for op in walk(module)) for module in modules)
+    assert large - middle <= 1.1 * (middle - small)
+
+
 @pytest.mark.parametrize("make", [nested_loops, many_ways_in])
 def test_operands_grow_linearly(make):
     modules = [transformed(as_ptx(make(size)), PIPELINE) for size in (50, 75, 100)]
-    small, middle, large = (sum(len(op.operands) for op in walk(module)) for module in modules)
-    assert large - middle <= 1.1 * (middle - small)
+    assert_linear_operands(modules)
     assert max(map(nesting, walk(modules[-1]))) <= max(map(nesting, walk(modules[0]))) + 2
     expected = [evaluate(make(50), thread) for thread in range(THREADS)]
     assert results(modules[0], vectorise=False) == expected
@@ -189,8 +193,7 @@ def test_the_cases_of_a_wide_switch_share_its_results():
         return evaluate([], (x ^ n) ** 2 + n & MASK)
 
     modules = [transformed(switch_with_exits(size), PIPELINE) for size in (30, 60, 90)]
-    small, middle, large = (sum(len(op.operands) for op in walk(module)) for module in modules)
-    assert large - middle <= 1.1 * (middle - small)
+    assert_linear_operands(modules)
     for vectorise in (False, True):
         assert results(modules[0], vectorise=vectorise) == list(map(expected, range(THREADS)))
 

@@ -24,9 +24,18 @@ class Column(NamedTuple):
 def columns_for(arms: Sequence[Assignments | None], outer: Environment) -> list[Column]:
     """The columns for all that the arms assign. An arm whose end is never reached is None."""
     assigners = Counter(variable for arm in arms for variable in arm or ())
-    own: set[Variable] = set()
-    if len(arms) > MOST_OWNERS:
-        own = {key for key, count in assigners.items() if count == 1 and outer.get(key) is None}
+
+    def separate(key: Variable) -> Column:
+        before = outer.get(key)
+        return Column([None if arm is None else arm.get(key, before) for arm in arms], [key])
+
+    if len(arms) <= MOST_OWNERS:
+        return list(map(separate, assigners))
+    own = {key for key, count in assigners.items() if count == 1 and outer.get(key) is None}
+    return [*(separate(key) for key in assigners if key not in own), *_shared(arms, own)]
+
+
+def _shared(arms: Sequence[Assignments | None], own: set[Variable]) -> list[Column]:
     shared: dict[Slot, Column] = {}
     for index, arm in enumerate(arms):
         assigned = {key: value for key, value in (arm or {}).items() if key in own}
@@ -37,9 +46,4 @@ def columns_for(arms: Sequence[Assignments | None], outer: Environment) -> list[
                 shared[slots[value]] = Column([None] * len(arms), [])
             shared[slots[value]].given[index] = value
             shared[slots[value]].variables.append(variable)
-    separate = [
-        Column([None if arm is None else arm.get(key, outer.get(key)) for arm in arms], [key])
-        for key in assigners
-        if key not in own
-    ]
-    return [*separate, *shared.values()]
+    return list(shared.values())

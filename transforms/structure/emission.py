@@ -53,7 +53,7 @@ class _Way(NamedTuple):
 class _Arm(NamedTuple):
     b: Builder
     pending: Pending
-    assigned: Assignments
+    assigned: Assignments | None
 
 
 class Emission:
@@ -239,7 +239,7 @@ class Emission:
         b = Builder(Block(), location)
         with self._values.scope():
             pending = fill(b)
-            return _Arm(b, pending, self._values.needed() if pending.targets else {})
+            return _Arm(b, pending, self._values.needed() if pending.targets else None)
 
     def _join(
         self,
@@ -256,8 +256,7 @@ class Emission:
         selector = tuple(self._selector(arm.b, arm.pending, targets, chosen) for arm in arms)
         if len(targets) > 1:
             columns[selector] = []
-        assigned = [arm.assigned if arm.pending.targets else None for arm in arms]
-        for given, variables in columns_for(assigned, self._values):
+        for given, variables in columns_for([arm.assigned for arm in arms], self._values):
             first, *others = {value: None for value in given if value is not None}
             if not others and not any(_is_within(first, arm.b.block) for arm in arms):
                 for variable in variables:
