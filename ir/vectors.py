@@ -8,6 +8,7 @@ from xdsl.ir import Attribute
 
 from ..dialects import kernel
 from ..dialects.constants import dense_attribute, literal
+from ..dialects.kernel.ids import WARP_SIZE
 from ..dialects.kernel.layout import size_of
 from ..dialects.scalars import element_of, lanes_of, vector_of
 from .builder import INDEX, Builder, Term
@@ -95,11 +96,28 @@ def reduce(source: Term, combine: Callable[[Term, Term], Term]) -> Term:
     return extract(source, 0)
 
 
+def bits_for(lanes: int) -> Attribute:
+    """The integer type that holds a bit for each lane."""
+    return i32 if lanes <= WARP_SIZE else i64
+
+
+def join_bits(parts: Sequence[Term], lanes: int) -> Term:
+    """The bits of several runs of `lanes` lanes, one after another."""
+    whole, *others = (part.resize(bits_for(lanes * len(parts))) for part in parts)
+    for index, part in enumerate(others, 1):
+        whole |= part << index * lanes
+    return whole
+
+
 def pack(mask: Term) -> Term:
+    if lanes_of(mask.type) > WARP_SIZE:
+        return join_bits([pack(part) for part in split(mask, WARP_SIZE)], WARP_SIZE)
     return mask.builder.make(kernel.PackOp, [mask], i32)
 
 
 def unpack(bits: Term, lanes: int) -> Term:
+    if lanes > WARP_SIZE:
+        return concatenate([unpack(half.resize(i32), WARP_SIZE) for half in (bits, bits >> 32)])
     return bits.builder.make(kernel.UnpackOp, [bits], vector_of(i1, lanes))
 
 

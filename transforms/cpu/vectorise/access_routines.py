@@ -219,7 +219,7 @@ class AccessRoutines:
             with b.when(own_bits.eq((1 << lanes) - 1)):
                 start.store(part)
                 b.jump(following)
-            _masked_store(start, unpack(own_bits, lanes), part)
+            _masked_store(start, unpack(own_bits.resize(i32), lanes), part)
             b.jump(following)
             b.block = following
 

@@ -68,7 +68,8 @@ def _last_lane(gang: Gang, value: SSAValue) -> Term:
     """Of the lanes that store to one place, the last wins."""
     if gang.shapes[value] == UNIFORM:
         return gang.scalar(value)
-    return extract(gang.vector(value), 31 - gang.active.bits.leading_zeros())
+    bits = gang.active.bits
+    return extract(gang.vector(value), bits.width - 1 - bits.leading_zeros())
 
 
 def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]:

@@ -102,15 +102,21 @@ def _varying(gang: Gang, op: Operation) -> Sequence[Term]:
     """A condition is computed as bits, unless only selects use it, which want a mask."""
     result = op.results[0]
     if isinstance(op, _LOGIC) and result.type == i1:
-        has_packed_operand = any(gang.parts(value)[0].type == i32 for value in op.operands)
+        has_packed_operand = any(gang.parts(value)[0].type == gang.bits_type for value in op.operands)
         if has_packed_operand or not _only_selects_use(result):
-            return rebuild(gang.b, op, [gang.bits(value) for value in op.operands], [i32])
-    if is_range_test(gang, op) and not _only_selects_use(result):
+            return rebuild(gang.b, op, [gang.bits(value) for value in op.operands], [gang.bits_type])
+    if is_tested_by_range(gang, op):
         return [emit_range_test(gang, op)]
     if isinstance(op, arith.SelectOp):
         return [gang.scalar_or_vector(op.cond).select(gang.vector(op.lhs), gang.vector(op.rhs))]
     vectors = [gang.vector(value) for value in op.operands]
     return widen(gang.routines, op, vectors, gang.active.bits)
+
+
+def is_tested_by_range(gang: Gang, op: Operation) -> bool:
+    result = op.results[0]
+    is_varying = gang.shapes[result] == VARYING
+    return is_varying and is_range_test(gang, op) and not _only_selects_use(result)
 
 
 def _only_selects_use(condition: SSAValue) -> bool:

@@ -15,7 +15,7 @@ from ....dialects.traits import has, is_pure
 from ....ir.rewriting import walk
 from .addresses import address_of, offset_of
 from .nesting import WhileLoop, ancestors, condition_of, forward_slice
-from .partition import Partition
+from .partition import WIDTHS, Partition
 from .shapes import UNIFORM, VARYING, Shapes
 
 CACHE_LINE = 64
@@ -42,8 +42,9 @@ def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) ->
     lanes_per_register = register_bits // 32
     if not lanes:
         registers = 32 if register_bits == 512 else 16
-        lanes = min(_interleave_count(ops, registers) * lanes_per_register, WARP_SIZE)
-    return Partition.cheapest(block, lanes_per_register, lanes)
+        lanes = min(_interleave_count(ops, registers) * lanes_per_register, WIDTHS[-1])
+        import os; lanes = int(os.environ.get("L", lanes))
+    return Partition.cheapest(block, lanes_per_register, lanes).widened(lanes)
 
 
 def _needs_whole_warp(op: Operation) -> bool:
@@ -112,7 +113,7 @@ class Plan:
         """About the milliseconds that LLVM takes for an op's fastest code, with 32 lanes."""
         shapes = self._shapes
         if isinstance(op, _LOAD_OR_STORE):
-            shape = shapes[address_of(op.address)[0]]
+            shape = shapes[address_of(op.address)[0]].within_row
             return 0.3 if shape == UNIFORM else 8 if shape.stride is None else 2
         if isinstance(op, scf.IfOp | scf.WhileOp):
             return 1 if shapes[condition_of(op)] == UNIFORM else 6

@@ -2,8 +2,8 @@
 
 A value is held in *parts*, as its shape says: a scalar if it is uniform or affine, a base and an
 index if it is extended, and a vector if it varies. A varying `i1` is either a *mask*, which is a
-vector, or *bits* packed in an `i32`. Only bits pass from block to block, since LLVM keeps masks
-poorly in registers.
+vector, or *bits* packed in an integer. Only bits pass from block to block, since LLVM keeps masks
+poorly in registers. A value that differs by row has the parts of one row after those of another.
 """
 
 from collections.abc import Callable, Generator, Hashable, Sequence
@@ -16,7 +16,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from ....dialects.kernel.layout import lanes_of, vector_of
 from ....ir.builder import Builder, Term
-from ....ir.vectors import extract, pack, series, splat, unpack
+from ....ir.vectors import concatenate, extract, join_bits, pack, series, shuffle, splat, unpack
 from .costs import Plan
 from .partition import Partition
 from .routines import Routines
@@ -38,6 +38,7 @@ class Gang:
     Attributes:
         number: Which gang of the block this is.
         restore: Defines a value that an earlier phase computed.
+        rows: Each of its rows as a gang of its own, if it has several.
     """
 
     number: Term
@@ -54,15 +55,21 @@ class Gang:
         self.routines = routines
         self.lanes = routines.lanes
         self.all_lanes = routines.all_lanes
+        self.bits_type = routines.bits_type
         self._known: dict[Hashable, Parts] = {}
+        self.rows: list[Row] = []
+        if self.lanes > partition.width:
+            narrow = routines.for_width(partition.width)
+            self.rows = [Row(self, index, narrow) for index in range(partition.rows)]
 
     @contextmanager
     def scope(self) -> Generator[None]:
         """Forgets all that is defined within, for code that does not dominate what follows."""
-        size = len(self._known)
+        sizes = [(each._known, len(each._known)) for each in (self, *self.rows)]
         yield
-        while len(self._known) > size:
-            self._known.popitem()
+        for known, size in sizes:
+            while len(known) > size:
+                known.popitem()
 
     def define(self, value: SSAValue, *parts: Term) -> None:
         self._known[value] = parts
@@ -105,7 +112,7 @@ class Gang:
     def of_lane(self, value: SSAValue, lane: Term) -> Term:
         """One lane of an integer. It builds no vector unless the value varies."""
         shape, (first, *index) = self.shapes[value], self.parts(value)
-        if shape.stride is None:
+        if shape.stride is None or (self.rows and shape != UNIFORM):
             return extract(self.vector(value), lane)
         if not index:
             return first + lane.resize(first.type) * shape.stride
@@ -115,25 +122,34 @@ class Gang:
 
     def _make_vector(self, value: SSAValue) -> Term:
         shape, parts = self.shapes[value], self.parts(value)
+        if shape.by_row:
+            return concatenate([row.vector(value) for row in self.rows])
         if len(parts) == 2:
             base, index = parts
             wide = self._indices(shape, index).resize(base.type, shape.signed)
             return splat(base, self.lanes) + wide * shape.scale
         if shape.stride is None:
             return unpack(parts[0], self.lanes)
-        return series(parts[0], shape.stride, self.lanes)
+        return self._indices(shape, parts[0])
 
     def _indices(self, shape: Shape, index: Term) -> Term:
-        return index if shape.stride is None else series(index, shape.stride, self.lanes)
+        if shape.stride is None:
+            return index
+        if self.rows and shape.stride:
+            return concatenate([series(index, shape.stride, self.partition.width)] * len(self.rows))
+        return series(index, shape.stride, self.lanes)
 
     def bits(self, condition: SSAValue) -> Term:
         """A bit for each lane, active or not."""
-        (part,) = self.parts(condition)
-        if part.type == i32:
+        part = self.parts(condition)[0]
+        if part.type == self.bits_type:
             return part
-        if part.type == i1:
-            return self._cached((condition, "bits"), lambda: part.select(self.all_lanes, 0))
-        return self._cached((condition, "bits"), lambda: pack(part))
+        return self._cached((condition, "bits"), lambda: self._make_bits(condition, part))
+
+    def _make_bits(self, condition: SSAValue, part: Term) -> Term:
+        if self.shapes[condition].by_row:
+            return join_bits([row.bits(condition) for row in self.rows], self.partition.width)
+        return part.select(self.all_lanes, 0, self.bits_type) if part.type == i1 else pack(part)
 
     def active_where(self, condition: SSAValue) -> Term:
         """The bits of the active lanes for which a condition holds."""
@@ -144,12 +160,14 @@ class Gang:
 
     def part_types(self, value: SSAValue) -> Sequence[Attribute]:
         shape = self.shapes[value]
+        if shape.by_row:
+            return [of for row in self.rows for of in row.part_types(value)]
         if shape.is_extended:
             index = vector_of(i32, self.lanes) if shape.stride is None else i32
             return value.type, index
         if shape != VARYING:
             return (value.type,)
-        return (i32 if value.type == i1 else vector_of(value.type, self.lanes),)
+        return (self.bits_type if value.type == i1 else vector_of(value.type, self.lanes),)
 
     def zeros(self, value: SSAValue) -> Parts:
         return [self.b.bits(0, of) for of in self.part_types(value)]
@@ -164,12 +182,37 @@ class Gang:
         parts = self.parts(value)
         if old == new:
             return parts
+        if new.by_row:
+            return [part for row in self.rows for part in row.parts_as(value, target)]
         if len(parts) == 2:
             base, index = parts
         else:  # An affine value is its first lane plus an index that starts from 0.
             base, index = parts[0], self.b.constant(0)
             old = Shape((old.stride or 0) // new.scale)
         return base, (self._indices(old, index) if new.stride is None else index)
+
+
+class Row(Gang):
+    """One row of a gang. It finds its parts of a value within those of the whole gang."""
+
+    def __init__(self, whole: Gang, index: int, routines: Routines):
+        super().__init__(whole.b, whole.partition, whole.shapes.within_row(), whole.plan, routines)
+        self._whole, self._index = whole, index
+        self.restore = self._take
+
+    def own_bits(self, bits: Term) -> Term:
+        return bits.field(self._index * self.lanes, self.lanes).resize(self.bits_type)
+
+    def _take(self, value: SSAValue) -> None:
+        shape, parts = self._whole.shapes[value], self._whole.parts(value)
+        first = self._index * self.lanes
+        if shape.by_row:
+            count = len(parts) // len(self._whole.rows)
+            self.define(value, *parts[self._index * count :][:count])
+        elif lanes_of(parts[-1].type):
+            self.define(value, *parts[:-1], shuffle(parts[-1], range(first, first + self.lanes)))
+        else:
+            self.define(value, *([self.own_bits(*parts)] if shape == VARYING else parts))
 
 
 class Join:

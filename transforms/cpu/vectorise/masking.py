@@ -27,7 +27,7 @@ from ....ir.rewriting import defined_by, walk
 from ....ir.vectors import lane_by_lane, unpack
 from ..faults import details_of, fault_of, is_failed_assert
 from ..slow_ops import DIVISIONS
-from .accesses import emit_access, scalarise
+from .accesses import scalarise
 from .addresses import address_of
 from .arithmetic import emit_pure_op, rebuild, widen
 from .collectives import emit_atomic, emit_count, emit_warp_op
@@ -41,7 +41,8 @@ from .nesting import (
     results_with_sources,
     yielded_by,
 )
-from .partition import GangOp, LaneOp
+from .partition import GangOp, LaneOp, RowOp
+from .rows import emit_access_by_rows, emit_pure_op_by_rows
 from .shapes import UNIFORM, is_poison
 from .slots import LiveLanes
 from .tiles import TileOp, emit_tile
@@ -92,12 +93,14 @@ class Masking:
                 self._pointer_op(op)
             case GangOp():
                 gang.define(op.result, gang.number)
+            case RowOp():
+                gang.define(op.result, *map(b.constant, range(len(gang.rows))))
             case LaneOp() | ub.PoisonOp():
                 gang.define(op.result, b.bits(0, op.result.type))
             case _ if gang.shapes.is_pure(op):
-                emit_pure_op(gang, op)
+                emit_pure_op_by_rows(gang, op)
             case kernel.LoadOp() | kernel.StoreOp():
-                emit_access(gang, op)
+                emit_access_by_rows(gang, op)
             case TileOp():
                 emit_tile(gang, op)
             case kernel.CountOp():
@@ -142,7 +145,7 @@ class Masking:
         if isinstance(op, kernel.AssertOp):
             failing &= ~gang.bits(op.condition)
         with b.when(failing.ne(0), likely=False), gang.scope():
-            lane = failing.trailing_zeros()
+            lane = failing.trailing_zeros().resize(i32)
             own = (gang.of_lane(value, lane) for value in details_of(op))
             details = [each.resize(i64, signed=True).value for each in own]
             thread = gang.partition.first_thread(gang.number) + lane
@@ -278,7 +281,7 @@ class Masking:
         used = [result for result in op.results if result.first_use is not None]
         done = Join(gang, used)
         goes_on = Join(gang, used)
-        header = Join(gang, loop.before.args, extra=[i32, *done.block.arg_types])
+        header = Join(gang, loop.before.args, extra=[gang.bits_type, *done.block.arg_types])
         header.jump(op.arguments, extra=[gang.active.bits, *done.zeros()])
         with gang.scope():
             running, *earlier = header.enter_and_define()

@@ -5,13 +5,15 @@ Each row of the block starts a new gang where that is possible, so that `y` and 
 
     y = 0:  [0 1 2 3] [4 5 . .]
     y = 1:  [0 1 2 3] [4 5 . .]
+
+A gang may also take several short rows whole. What is uniform or affine then is so within each.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, prod
+from math import ceil, gcd, prod
 
 from xdsl.dialects.builtin import i32
 from xdsl.irdl import IRDLOperation, irdl_op_definition, result_def, traits_def
@@ -24,8 +26,10 @@ from ....dialects.kernel.ids import WARP_SIZE
 from ....ir.builder import Builder, Term
 from ....ir.rewriting import replace, walk
 from ....ir.thread_ids import block_sizes, split_linear_id, thread_count
+from ....ir.vectors import bits_for
 
-WIDTHS = (4, 8, 16, WARP_SIZE)
+WIDTHS = (4, 8, 16, WARP_SIZE, 2 * WARP_SIZE)
+_MOST_ROWS = 4
 
 
 @irdl_op_definition
@@ -38,8 +42,17 @@ class GangOp(IRDLOperation):
 
 
 @irdl_op_definition
+class RowOp(IRDLOperation):
+    """Which of its gang's rows the thread is in."""
+
+    name = "vectorise.row"
+    result = result_def(i32)
+    traits = traits_def(Pure(), kernel.Varying())
+
+
+@irdl_op_definition
 class LaneOp(IRDLOperation):
-    """The thread's position in its gang."""
+    """The thread's position in its gang's part of the row."""
 
     name = "vectorise.lane"
     result = result_def(i32)
@@ -54,18 +67,24 @@ class Partition:
         block: The block's sizes, if they are known.
         row: Each run of this many threads starts a new gang. It is the length of the block's
             rows, or else the size of the whole block.
+        rows: How many of those a gang holds. If there are several, each is whole.
     """
 
     lanes: int
     block: Sequence[int] | None
     row: int
+    rows: int = 1
 
     @staticmethod
     def into_warps(block: Sequence[int] | None) -> Partition:
         if block is None:
             return Partition(WARP_SIZE, None, MAX_THREADS)
         row = _row_of(block)
-        return Partition(WARP_SIZE, block, row if row % WARP_SIZE == 0 else prod(block))
+        if row % WARP_SIZE == 0:
+            return Partition(WARP_SIZE, block, row)
+        if row in WIDTHS and (rows := Partition(row, block, row).widened(WARP_SIZE)).is_warp:
+            return rows
+        return Partition(WARP_SIZE, block, prod(block))
 
     @staticmethod
     def cheapest(
@@ -83,6 +102,22 @@ class Partition:
 
         return Partition(min((n for n in WIDTHS if n <= most_lanes), key=cost), block, row)
 
+    def widened(self, most_lanes: int) -> Partition:
+        """With as many rows in each gang as fit."""
+        if self.block is None or self.row != self.lanes:
+            return self
+        rows = gcd(prod(self.block) // self.row, most_lanes // self.lanes, _MOST_ROWS)
+        return Partition(rows * self.lanes, self.block, self.row, rows)
+
+    @property
+    def is_warp(self) -> bool:
+        return self.lanes == WARP_SIZE
+
+    @property
+    def width(self) -> int:
+        """The lanes of a gang that lie in one row."""
+        return self.lanes // self.rows
+
     @property
     def per_row(self) -> int:
         return ceil(self.row / self.lanes)
@@ -91,12 +126,12 @@ class Partition:
     def most(self) -> int:
         """The number of gangs, or a limit to it if the block is not known."""
         rows = prod(self.block) // self.row if self.block else 1
-        return rows * self.per_row
+        return rows // self.rows * self.per_row
 
     @property
     def are_full(self) -> bool:
         """Whether every lane of every gang is known to hold a thread."""
-        return self.block is not None and self.row % self.lanes == 0
+        return self.block is not None and self.row % self.width == 0
 
     def thread_count(self, b: Builder) -> Term:
         if self.block is not None:
@@ -118,11 +153,13 @@ class Partition:
     def occupied_lanes(self, gang: Term) -> Term:
         """The bits of the lanes that hold a thread."""
         b = gang.builder
+        ones = b.constant(-1, bits_for(self.lanes))
+        if self.are_full:
+            return ones.like((1 << self.lanes) - 1)
         row_length = self.thread_count(b) if self.block is None else b.constant(self.row)
-        ones = b.constant(-1)
         _, start = self._position(gang)
         threads = (row_length - start).umin(self.lanes)
-        return ones >> (WARP_SIZE - threads)
+        return ones >> (ones.width - threads).resize(ones.type)
 
     def _position(self, gang: Term) -> tuple[Term, Term]:
         """The number of a gang's row, and where in that row it starts."""
@@ -135,7 +172,12 @@ class Partition:
         b.anchor = defining_op(b.constant(0).value)  # It stays, and the entry's first op may not.
         gang, lane = b.make(GangOp, (), i32), b.make(LaneOp, (), i32)
         id_ops = [op for op in walk(entry) if isinstance(op, kernel.ThreadIdOp | kernel.LaneIdOp)]
-        ids = self._thread_ids(gang, lane)
+        if self.rows == 1:
+            ids = self._thread_ids(gang, lane)
+        else:
+            row = b.make(RowOp, (), i32)
+            ids = Partition(self.row, self.block, self.row)._thread_ids(gang * self.rows + row, lane)
+            lane += row * self.row
         for op in id_ops:
             if isinstance(op, kernel.ThreadIdOp):
                 number = ids[op.axis.data.position]

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import UnitAttr, i1
+from xdsl.dialects.builtin import UnitAttr, i1, i32
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ....dialects import kernel, markers
@@ -50,7 +50,7 @@ class Phases:
         self._b = b = gang.b
         self._body = body
         gang.restore = self._restore
-        gang.active = Active(b.constant(gang.all_lanes), is_full=True)
+        gang.active = Active(gang.routines.bits(b, gang.all_lanes), is_full=True)
         gang.define_each(body.args, b.terms(b.block.args))
         self._slots = Slots(gang, scratch)
         self._live_lanes = LiveLanes(gang, self._slots)
@@ -269,8 +269,8 @@ class Phases:
         votes, voters = b.variable(b.constant(0)), b.variable(b.constant(0))
 
         def count() -> None:
-            votes.set(votes.get() + gang.active_where(condition).popcount())
-            voters.set(voters.get() + gang.active.bits.popcount())
+            votes.set(votes.get() + gang.active_where(condition).popcount().resize(i32))
+            voters.set(voters.get() + gang.active.bits.popcount().resize(i32))
 
         self._phase(phase, op, [count])
         gang.define(op.results[0], vote_result(op.reduce.data, votes.get(), voters.get()))

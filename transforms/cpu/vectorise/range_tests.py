@@ -5,7 +5,7 @@ except in the one gang that straddles the limit.
 """
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import i1, i32
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation
 
 from ....ir.builder import MIRRORED_TEST, Term, predicate
@@ -18,7 +18,7 @@ from .shapes import HUGE_STRIDE, UNIFORM
 def is_range_test(gang: Gang, op: Operation) -> bool:
     if not isinstance(op, arith.CmpiOp):
         return False
-    left, right = gang.shapes[op.lhs], gang.shapes[op.rhs]
+    left, right = gang.shapes[op.lhs].within_row, gang.shapes[op.rhs].within_row
     if left.is_extended and left.stride and right == UNIFORM:
         return predicate(op) not in ("eq", "ne") and 0 < left.stride < HUGE_STRIDE
     return UNIFORM in (left, right) and left.is_affine and right.is_affine
@@ -37,17 +37,17 @@ def _emit_extended_test(gang: Gang, op: Operation) -> Term:
         is_in_order = ends[0].compare("sle" if shape.signed else "ule", ends[1])
         with b.when(is_in_order & low.compare(f"{test[0]}le", high), likely=True):
             with b.when(hardest.compare(test, limit), likely=True):
-                emit_return(b, [b.constant(gang.all_lanes)])
+                emit_return(b, [gang.routines.bits(b, gang.all_lanes)])
             with b.when(~easiest.compare(test, limit)):
-                emit_return(b, [b.constant(0)])
-        return gang.routines.call(f"{name}.lanes", [base, index, limit], [i32], by_lanes, "shared")
+                emit_return(b, [gang.routines.bits(b, 0)])
+        return gang.routines.call(f"{name}.lanes", [base, index, limit], [gang.bits_type], by_lanes, "shared")
 
     def by_lanes(base: Term, index: Term, limit: Term) -> list[Term]:
         wide = series(index, stride, lanes).resize(base.type, shape.signed)
         return [pack((splat(base, lanes) + wide * shape.scale).compare(test, splat(limit, lanes)))]
 
     name = f"{test}.{'s' if shape.signed else 'u'}ext.by{stride}.times{shape.scale}"
-    (bits,) = gang.routines.call(name, [*gang.parts(value), gang.scalar(limit)], [i32], build)
+    (bits,) = gang.routines.call(name, [*gang.parts(value), gang.scalar(limit)], [gang.bits_type], build)
     return bits
 
 
@@ -74,19 +74,19 @@ def emit_range_test(gang: Gang, op: Operation) -> Term:
             is_in_order = low.sle(high) if is_signed else low.ule(high)
         with b.when(is_in_order, likely=True):
             with b.when(hardest.compare(test, limit)):
-                emit_return(b, [b.constant(gang.all_lanes)])
+                emit_return(b, [gang.routines.bits(b, gang.all_lanes)])
             with b.when(~easiest.compare(test, limit)):
-                emit_return(b, [b.constant(0)])
+                emit_return(b, [gang.routines.bits(b, 0)])
 
     def build(first: Term, limit: Term) -> list[Term]:
         if is_equality and stride == 1:
             lane = limit - first
-            bits = lane.ult(lanes).select(1 << lane.resize(i32).field(0, 5), 0)
+            bits = lane.ult(lanes).select(1 << (lane.resize(gang.bits_type) & lanes - 1), 0)
             return [bits if test == "eq" else bits ^ gang.all_lanes]
         if not is_equality and abs(span) < 1 << (first.width - 1):
             return_if_ends_decide(first, limit)
         return [pack(series(first, stride, lanes).compare(test, splat(limit, lanes)))]
 
     name = f"{test}.{value.type}.by{stride}" + (".ordered" if never_wraps else "")
-    (bits,) = gang.routines.call(name, [gang.scalar(value), gang.scalar(limit)], [i32], build)
+    (bits,) = gang.routines.call(name, [gang.scalar(value), gang.scalar(limit)], [gang.bits_type], build)
     return bits

@@ -13,6 +13,7 @@ from xdsl.ir import Attribute
 from ....dialects import markers
 from ....ir.builder import Builder, Term
 from ....ir.symbols import Symbols
+from ....ir.vectors import bits_for
 
 Inlining = Literal["inline", "shared", "cold"]
 """What LLVM is to do with a routine. See `markers.ROUTINE`."""
@@ -34,7 +35,15 @@ class Routines:
         self.symbols = symbols
         self.lanes = lanes
         self.all_lanes = (1 << lanes) - 1
+        self.bits_type = bits_for(lanes)
         self._made: dict[str, func.FuncOp] = {}
+
+    def for_width(self, lanes: int) -> "Routines":
+        return Routines(self.symbols, lanes, self.register_bits, self.is_compact)
+
+    def bits(self, b: Builder, bits: int) -> Term:
+        """The constant that has these bits for the lanes."""
+        return b.constant(bits, self.bits_type)
 
     def call(
         self,

@@ -9,10 +9,14 @@
 For `in[n + threadIdx.x]`, `n` is uniform, the sum is affine, the address is extended, and the
 loaded value is varying.
 
+If a gang has several rows, the first three hold within each row, and a value that is `by_row` needs
+its scalars once for each.
+
 The analysis takes structured code whose addresses are integers. It errs towards varying.
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from xdsl.dialects import arith, scf, ub
@@ -27,7 +31,7 @@ from ....dialects.kernel.ids import WARP_SIZE, IdOp
 from ....dialects.kernel.layout import bit_width
 from ....ir.builder import predicate
 from .nesting import WhileLoop, results_with_sources
-from .partition import GangOp, LaneOp, Partition
+from .partition import GangOp, LaneOp, Partition, RowOp
 from .strides import Strided, is_uniform_comparison, never_wraps, stride_of_result
 
 HUGE_STRIDE = 1 << 24
@@ -42,11 +46,20 @@ class Shape(NamedTuple):
         stride: The step from lane to lane, or None. Of an extended value, that of its index.
         scale: Above 0 for an extended value.
         signed: How the index is extended.
+        by_row: Whether the rows of a gang may differ. It is never set for a varying value.
     """
 
     stride: int | None
     scale: int = 0
     signed: bool = True
+    by_row: bool = False
+
+    @property
+    def within_row(self) -> "Shape":
+        return self._replace(by_row=False) if self.by_row else self
+
+    def for_each_row(self) -> "Shape":
+        return self if self == VARYING else self._replace(by_row=True)
 
     @property
     def is_affine(self) -> bool:
@@ -61,6 +74,8 @@ class Shape(NamedTuple):
         """The cheapest shape in which values of both shapes can be held."""
         if self == other:
             return self
+        if self.by_row or other.by_row:
+            return self.within_row.join(other.within_row).for_each_row()
         extended, other = (self, other) if self.is_extended else (other, self)
         if not extended.is_extended:
             return VARYING
@@ -94,6 +109,9 @@ class _Facts(NamedTuple):
             return _Facts(shape, self.bounds.widen(other.bounds))
         return _Facts(shape, self.bounds.join(other.bounds))
 
+    def for_each_row(self) -> "_Facts":
+        return _Facts(self.shape.for_each_row(), self.bounds)
+
 
 _VARIES = _Facts(VARYING)
 
@@ -110,11 +128,19 @@ class Shapes:
     ):
         self._partition = partition
         self.is_pure = is_pure
+        self._is_within_row = False
         self._facts: dict[SSAValue, _Facts] = {value: _uniform(value) for value in entry.args}
         self._visit(entry.body.block)
 
     def __getitem__(self, value: SSAValue) -> Shape:
-        return self._facts[value].shape
+        shape = self._facts[value].shape
+        return shape.within_row if self._is_within_row else shape
+
+    def within_row(self) -> "Shapes":
+        """The same shapes for code that runs only one of a gang's rows."""
+        view = copy(self)
+        view._is_within_row = True
+        return view
 
     def constant(self, value: SSAValue) -> int | None:
         shape, bounds = self._facts[value]
@@ -126,7 +152,7 @@ class Shapes:
         if bounds is None:
             return False
         assert shape.stride is not None
-        return never_wraps(bounds, shape.stride * (self._partition.lanes - 1), signed)
+        return never_wraps(bounds, shape.stride * (self._partition.width - 1), signed)
 
     # Control flow.
 
@@ -137,11 +163,10 @@ class Shapes:
             elif isinstance(op, scf.WhileOp):
                 self._visit_loop(op)
             elif len(op.results) == 1 and self.is_pure(op):
-                self._facts[op.results[0]] = self._transfer(op)
-            elif op.results:
-                is_uniform = self._has_uniform_results(op)
+                self._facts[op.results[0]] = self._of_pure_op(op)
+            else:
                 for result in op.results:
-                    self._facts[result] = _uniform(result) if is_uniform else _VARIES
+                    self._facts[result] = self._of_other_op(op, result)
 
     def _visit_branch(self, op: scf.IfOp) -> None:
         for region in op.regions:
@@ -186,6 +211,22 @@ class Shapes:
 
     # Single ops.
 
+    def _of_pure_op(self, op: Operation) -> _Facts:
+        operands = [self._facts[operand] for operand in op.operands]
+        if not any(each.shape.by_row for each in operands):
+            return self._transfer(op, operands)
+        if any(isinstance(of, kernel.PointerType) for of in op.operand_types):
+            return _VARIES
+        within = [_Facts(shape.within_row, bounds) for shape, bounds in operands]
+        return self._transfer(op, within).for_each_row()
+
+    def _of_other_op(self, op: Operation, result: SSAValue) -> _Facts:
+        if self._has_uniform_results(op):
+            return _uniform(result)
+        if isinstance(op, kernel.LoadOp) and self[op.address].within_row == UNIFORM:
+            return _uniform(result).for_each_row()
+        return _VARIES
+
     def _has_uniform_results(self, op: Operation) -> bool:
         match op:
             case kernel.BarrierOp() | kernel.ActiveMaskOp():
@@ -200,10 +241,9 @@ class Shapes:
                 are_uniform = all(self[operand] == UNIFORM for operand in op.operands)
                 return are_uniform and (isinstance(op, kernel.LoadOp) or self.is_pure(op))
 
-    def _transfer(self, op: Operation) -> _Facts:
-        """What is known of the one result of a pure op."""
-        result, lanes = op.results[0], self._partition.lanes
-        operands = [self._facts[operand] for operand in op.operands]
+    def _transfer(self, op: Operation, operands: list[_Facts]) -> _Facts:
+        """What is known, within a row, of the one result of a pure op."""
+        result, lanes = op.results[0], self._partition.width
         if isinstance(op, arith.SelectOp) and operands[0].shape == UNIFORM:
             return operands[1].join(operands[2])
         is_uniform = all(each.shape == UNIFORM for each in operands)
@@ -230,6 +270,8 @@ class Shapes:
             return _Facts(UNIFORM, Bounds.exactly(width, bits))
         if isinstance(op, LaneOp):
             return _Facts(Shape(1), Bounds.exactly(width, 0))
+        if isinstance(op, RowOp):
+            return _Facts(Shape(0, by_row=True), Bounds.between(width, 0, self._partition.rows - 1))
         if isinstance(op, GangOp):
             return _Facts(UNIFORM, Bounds.between(width, 0, self._partition.most - 1))
         if isinstance(op, IdOp) and op.upper_bound is not None and op.upper_bound.value.data > 0:

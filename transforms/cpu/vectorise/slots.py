@@ -120,7 +120,7 @@ class LiveLanes:
     def initialise(self) -> None:
         b, partition = self._gang.b, self._gang.partition
         self._threads_left = b.variable(partition.thread_count(b))
-        self._slot = self._slots.allocate([i32])
+        self._slot = self._slots.allocate([self._gang.bits_type])
         with b.count(partition.gang_count(b)) as number:
             self._gang.number = number
             self._slots.store(self._slot, [partition.occupied_lanes(number)])
@@ -131,7 +131,7 @@ class LiveLanes:
 
     def remove(self, bits: Term) -> None:
         self._slots.store(self._slot, [self.get() & ~bits])
-        self._threads_left.set(self._threads_left.get() - bits.popcount())
+        self._threads_left.set(self._threads_left.get() - bits.popcount().resize(i32))
 
     def is_block_done(self) -> Term:
         return self._threads_left.get().eq(0)
