@@ -261,6 +261,7 @@ class StoreOp(_Access):
     name = "llvm.store"
     value = operand_def()
     address = operand_def(llvm.LLVMPointerType)
+    nontemporal = opt_prop_def(UnitAttr)
     assembly_format = (
         "(`volatile` $volatile_^)? $value `,` $address attr-dict "
         "`:` type($value) `,` type($address)"

@@ -147,6 +147,9 @@ class Buffer:
     def __setitem__(self, lane: Term, value: Term) -> None:
         self._at(lane).store(value.resize(i8) if self._is_mask else value)
 
+    def lanes_from(self, lane: Term, count: int) -> Term:
+        return self._narrowed(self._at(lane).load(vector_of(self._element, count)))
+
     def whole(self) -> Term:
         return self._narrowed(self.start.load(self._type))
 

@@ -36,7 +36,7 @@ from .abi import ARGUMENT_BYTES, Checks, Control, FaultSite, Layout, Slot, funct
 from .checker.calls import CheckerCalls
 from .checker.records import PREFIX as CHECKER_PREFIX
 from .entry_points import POINTER, PREFIX, define_entry_points, define_fault_recorder, polled
-from .host import HOST_FUNCTIONS, YIELD_IF
+from .host import AVX512_FUNCTIONS, HOST_FUNCTIONS, YIELD_IF, has_avx512
 from .layout_attribute import counters_of, set_layout
 from .profiler.calls import bind_report
 from .profiler.records import PREFIX as PROFILER_PREFIX
@@ -295,6 +295,8 @@ def _check_declarations(module: ModuleOp, is_checked: bool) -> None:
             continue
         if name not in HOST_FUNCTIONS:
             raise error_at(op, f"the function '{name}' is declared, but not defined")
+        if name in AVX512_FUNCTIONS and not has_avx512():
+            raise error_at(op, f"'{name}' needs AVX-512, which this processor does not have")
         if HOST_FUNCTIONS[name] != str(declared[name].function_type):
             raise error_at(declared[name], f"the type of '{name}' is {HOST_FUNCTIONS[name]}")
 

@@ -4,7 +4,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import i32, i64
 
 from ...dialects import kernel, markers
-from ...dialects.kernel import Order, Update
+from ...dialects.kernel import Order, Scope, Update
 from ...ir.builder import Builder, Term
 from ...ir.interface import describe_parameters
 from ...ir.symbols import Symbols
@@ -86,6 +86,7 @@ def define_entry_points(entry: kernel.FuncOp, symbols: Symbols) -> None:
             b.call(run_block, [context, first + index], i32)
     b.jump(done)
     b.block = done
+    b.insert(kernel.FenceOp(Order.SEQ_CST, Scope.DEVICE))  # Nothing else orders streaming stores.
     b.insert(func.ReturnOp(polled(control, Control.FAULT).resize(i32).value))
     for name in (run_block, run_grid):
         del symbols[name].properties["sym_visibility"]

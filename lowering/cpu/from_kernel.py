@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import IntegerType, UnitAttr, i1, i8, i16, i32, i64
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
-from ...dialects import kernel
+from ...dialects import kernel, markers
 from ...dialects import llvm as more
 from ...dialects.kernel import Order, Update
 from ...dialects.kernel.layout import is_float, lanes_of, size_of, vector_of
@@ -53,6 +53,8 @@ class CpuKernelToLlvm(KernelToLlvm):
             properties = {"alignment": number(size_of(of)), "ordering": _ordering(op.order.data)}
         elif op.order is not None:
             properties["volatile_"] = UnitAttr()
+        elif markers.STREAMING in op.attributes:
+            properties = {"alignment": number(16), "nontemporal": UnitAttr()}
         addresses = [address_of_access(b, op, index * step) for index in range(len(op.values))]
         if isinstance(op, kernel.LoadOp):
             return [b.make(more.LoadOp, [address], of, properties) for address in addresses]

@@ -50,7 +50,20 @@ define i64 @xptx.clock() nounwind {{
 
 _HALVES = {f"xptx.widen_halves{lanes}": lanes for lanes in (4, 8, 16, 32)}
 
+_FLOATS = "<16 x float>"
+AVX512_FUNCTIONS = {
+    "xptx.avx512.fraction": (1, "mask.reduce", f"i32 8, {_FLOATS} poison, i16 -1, i32 4"),
+    "xptx.avx512.scale": (2, "mask.scalef", f"{_FLOATS} poison, i16 -1, i32 4"),
+    "xptx.avx512.estimate_rsqrt": (1, "rsqrt14", f"{_FLOATS} poison, i16 -1"),
+    "xptx.avx512.fma_down": (3, "vfmadd", "i32 9"),
+}
+"""The number of each one's operands, LLVM's intrinsic, and the operands that fix its rounding."""
+
 HOST_FUNCTIONS = {
+    **{
+        name: f"({', '.join(['vector<16xf32>'] * count)}) -> vector<16xf32>"
+        for name, (count, *_) in AVX512_FUNCTIONS.items()
+    },
     **{name: f"(vector<{n}xi16>) -> vector<{n}xf32>" for name, n in _HALVES.items()},
     YIELD_IF: "(i64) -> ()",
     "vprintf": "(i64, i64) -> i32",
@@ -91,6 +104,10 @@ def _features() -> str:
 def identity() -> tuple[str, ...]:
     """All that makes code for this machine differ from code for another."""
     return _llvm().get_process_triple(), _llvm().get_host_cpu_name(), _features()
+
+
+def has_avx512() -> bool:
+    return "+avx512dq" in _features().split(",")
 
 
 def register_bits() -> int:
@@ -140,7 +157,17 @@ define linkonce_odr <{lanes} x float> @{name}(<{lanes} x i16> %bits) alwaysinlin
 }}"""
 
 
+def _avx512(name: str, count: int, intrinsic: str, rest: str) -> str:
+    operands = ", ".join(f"{_FLOATS} %x{index}" for index in range(count))
+    return f"""
+define linkonce_odr {_FLOATS} @{name}({operands}) alwaysinline nounwind {{
+  %result = call {_FLOATS} @llvm.x86.avx512.{intrinsic}.ps.512({operands}, {rest})
+  ret {_FLOATS} %result
+}}"""
+
+
 _DEFINED_HERE = {
+    **{name: _avx512(name, *row) for name, row in AVX512_FUNCTIONS.items()},
     YIELD_IF: _YIELD_IF,
     **{f"xptx.rounded.{name}": _rounded(name) for name in _ROUNDED},
     **{name: _widening(name, lanes) for name, lanes in _HALVES.items()},

@@ -67,7 +67,9 @@ def cpu_pipeline(*, check: bool = False, vectorise: bool = False) -> list[Module
 
 
 def vector_pipeline(grid_width: int | None = None) -> list[ModulePass]:
-    vectorise = VectoriseEntries(register_bits=host.register_bits(), grid_width=grid_width)
+    vectorise = VectoriseEntries(
+        register_bits=host.register_bits(), grid_width=grid_width, avx512=host.has_avx512()
+    )
     return _around([ResolveIndirectCalls(), vectorise])
 
 

@@ -315,12 +315,12 @@ class _FunctionPrinter:
             words.append("volatile")
         words += [f"{type_text(result.type)}," for result in op.results]
         words += [self.listed(op.operands), *([ordering] if ordering else [])]
-        invariant = (
-            f", !invariant.load {self._metadata.node('!{}')}"
-            if "invariant" in op.properties
-            else ""
-        )
-        return " ".join(words) + self._alignment(op) + invariant
+        text = " ".join(words) + self._alignment(op)
+        if "invariant" in op.properties:
+            text += f", !invariant.load {self._metadata.node('!{}')}"
+        if "nontemporal" in op.properties:
+            text += f", !nontemporal {self._metadata.node('!{i32 1}')}"
+        return text
 
     @_spells("atomicrmw")
     def _atomic(self, op: Operation) -> str:

@@ -59,9 +59,14 @@ def _power_series(base: float, reach: float) -> list[float]:
     return terms
 
 
+def power_of_fraction(x: Term) -> Term:
+    """Two to a power that is at most a half from zero."""
+    return _series(x, _power_series(2, 0.5))
+
+
 def exp2(x: Term, flushes: bool = False) -> Term:
     rounded = x + _ROUNDER
-    power = _series(x - (rounded - _ROUNDER), _power_series(2, 0.5))
+    power = power_of_fraction(x - (rounded - _ROUNDER))
     if not flushes:
         return _scaled(power, rounded, x, 1.0)
     result = (power.as_bits() + (rounded.as_bits() << 23)).bitcast(f32)

@@ -112,11 +112,11 @@ def _dot_product(instruction: Instruction, left: Term, right: Term, total: Term)
 
 def divide(mnemonic: str, signed: bool, left: Term, right: Term) -> Term:
     """Division that never traps. Dividing by zero gives all ones; the one overflow wraps."""
-    by_zero = would_trap = right.eq(0)
-    if signed:
-        would_trap = by_zero | (left.eq(1 << (left.width - 1)) & right.eq(-1))
-    divisor = would_trap.select(1, right)
-    return by_zero.select(-1, integer_division(mnemonic, signed, left, divisor))
+    by_zero = may_trap = right.eq(0)
+    if signed:  # The new divisor depends on the old one alone, so that a uniform one stays so.
+        negates = right.eq(-1)
+        left, may_trap = negates.select(-left, left), by_zero | negates
+    return by_zero.select(-1, integer_division(mnemonic, signed, left, may_trap.select(1, right)))
 
 
 @expands("div rem", floats=False)

@@ -51,31 +51,21 @@ from .addresses import lower_addresses
 from .aggregates import split_aggregates
 from .arithmetic import is_computation
 from .control import structure_for_masks
-from .costs import Plan, choose_gangs
+from .costs import Plan, choose_gangs, find_scattered
 from .gang import Gang
 from .local_memory import place_locals
+from .merging import merge_accesses
 from .partition import WIDTHS
 from .phases import Phases
 from .products import add_products
 from .refusals import Unsuitable
 from .routines import Routines
 from .shapes import Shapes
+from .streaming import find_streams
+from .target import Target
 from .tiles import TileRules
 
 __all__ = ["Target", "Unsuitable", "Vectorise", "inline_all", "prepare", "vectorise"]
-
-
-@dataclass(frozen=True)
-class Target:
-    """Attributes:
-    register_bits: The width of the host's vector registers.
-    lanes: The most lanes in a gang that need not be a warp. By default the pass chooses.
-    grid_width: A limit to the number of blocks along x, which every launch must keep.
-    """
-
-    register_bits: int = 256
-    lanes: int | None = None
-    grid_width: int | None = None
 
 
 def prepare(module: ModuleOp) -> None:
@@ -107,6 +97,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     refusals.check_loops(entry)
     refusals.check_barriers(entry)
 
+    streams = find_streams(entry)
     gangs = choose_gangs(entry, target.register_bits, target.lanes)
     gang, lane = gangs.place_threads(entry)
     has_barriers = any(isinstance(op, kernel.BarrierOp) for op in walk(entry))
@@ -118,12 +109,13 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     shapes = Shapes(entry, gangs, partial(is_computation, symbols=symbols))
     refusals.check_warp_ops(entry, shapes)
 
-    plan = Plan(entry, gangs, shapes)
+    merge_accesses(entry, shapes, find_scattered(walk(entry), shapes))
+    plan = Plan(entry, gangs, shapes, streams)
     old = entry.body.detach_block(entry.body.block)
     entry.body.add_block(new := Block(arg_types=old.arg_types))
     for argument, before in zip(new.args, old.args, strict=True):
         argument.name_hint = before.name_hint
-    routines = Routines(symbols, gangs.lanes, target.register_bits, plan.is_compact)
+    routines = Routines(symbols, gangs.lanes, target, plan.is_compact)
     Phases(Gang(Builder(new, entry.location), gangs, shapes, plan, routines), old, area).build()
     flatten(entry)
     entry.per_block, entry.lanes = UnitAttr(), IntegerAttr(gangs.lanes, i32)
@@ -166,7 +158,7 @@ def _specialise(entry: kernel.FuncOp, grid_width: int | None) -> None:
 
 def _check_lanes(module: ModuleOp, step: str, lanes: int | None) -> None:
     if lanes not in (None, *WIDTHS):
-        raise error_at(module, f"{step}: lanes is 4, 8, 16 or 32, not {lanes}")
+        raise error_at(module, f"{step}: lanes is 4, 8, 16, 32 or 64, not {lanes}")
 
 
 @dataclass(frozen=True)
@@ -176,11 +168,13 @@ class VectoriseEntries(ModulePass):
     name = "cpu-vectorise"
 
     lanes: int | None = None
-    """The most lanes in a vector: 4, 8, 16 or 32. Warp operations always take 32."""
+    """The most lanes in a vector: 4, 8, 16, 32 or 64. Warp operations always take 32."""
     register_bits: int = 256
     """The width of the host's vector registers: 128, 256 or 512."""
     grid_width: int | None = None
     """A limit to the number of blocks along x, which every launch must keep."""
+    avx512: bool = False
+    """Uses instructions of AVX-512. The result then only runs on a processor that has them."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _check_lanes(op, self.name, self.lanes)
@@ -189,7 +183,9 @@ class VectoriseEntries(ModulePass):
         require_flat(op, self.name)
         for entry in entries(op):
             if entry.per_block is None:
-                vectorise(entry, Target(self.register_bits, self.lanes, self.grid_width))
+                vectorise(
+                    entry, Target(self.register_bits, self.lanes, self.grid_width, self.avx512)
+                )
         erase_unused_functions(op)
 
 
@@ -200,7 +196,7 @@ class Vectorise(ModulePass):
     name = "kernel-vectorise"
 
     lanes: int | None = None
-    """The most lanes in a vector: 4, 8, 16 or 32. Warp operations always take 32."""
+    """The most lanes in a vector: 4, 8, 16, 32 or 64. Warp operations always take 32."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _check_lanes(op, self.name, self.lanes)

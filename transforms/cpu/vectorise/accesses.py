@@ -16,11 +16,12 @@ from ....dialects.kernel import Space
 from ....dialects.kernel.layout import size_of, vector_of
 from ....ir.builder import Term
 from ....ir.vectors import extract, lane_by_lane
-from .access_routines import AccessRoutines, element_address
+from .access_routines import AccessRoutines
 from .addresses import address_of, offset_of
 from .arithmetic import rebuild
-from .costs import CACHE_LINE
 from .gang import Gang
+from .prefetching import CACHE_LINE, prefetch
+from .scattering import element_address
 from .shapes import HUGE_STRIDE, UNIFORM, VARYING
 
 _SIGN_BIT = 1 << 31
@@ -88,12 +89,13 @@ def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]
         offset += shape.scale * _SIGN_BIT
     pointer, scale = base.to_pointer(space).offset(offset), shape.scale or 1
 
-    if (distance := gang.plan.prefetches.get(op)) is not None:
-        first = pointer if index is None else element_address(pointer, index, scale)
-        for line in range(0, gang.lanes * size_of(of) * count, CACHE_LINE):
-            gang.b.insert(kernel.PrefetchOp.create(operands=[first.offset(distance + line).value]))
-
     routines = AccessRoutines(gang.routines, space, of, count, isinstance(op, kernel.StoreOp))
+    if (distance := gang.plan.prefetches.get(op)) is not None:
+        if op in gang.plan.streams and count == 1 and gang.lanes * size_of(of) >= CACHE_LINE:
+            routines.stream()
+        else:
+            first = pointer if index is None else element_address(pointer, index, scale)
+            prefetch(first, gang.lanes * size_of(of) * count, distance)
     if index is None:
         assert shape.stride is not None
         if gang.active.is_full and shape.stride == size_of(of) and count == 1:

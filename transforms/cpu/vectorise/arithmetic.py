@@ -15,6 +15,7 @@ from ....ir.builder import Builder, Term, integer
 from ....ir.symbols import Symbols, referenced_symbol
 from ....ir.vectors import lane_by_lane, series, shuffle
 from ..expand.matrices import fixed_sources, one_nan
+from . import avx512
 from .gang import Gang
 from .products import ProductOp, emit_product
 from .range_tests import emit_range_test, is_range_test
@@ -44,6 +45,8 @@ WIDEN_HALVES = "xptx.widen_halves"
 """With a number of lanes after it, the host's function from a vector of `f16` to one of `f32`."""
 _FROM_HALVES = ("arith.extf.f16.f32", "ptx.cvt.f32.f16")
 _INTEGER_DIVISIONS = arith.DivSIOp | arith.DivUIOp | arith.RemSIOp | arith.RemUIOp
+_JUST_ABOVE_1 = 1 + 2.0**-40
+"""Over a 32-bit divisor, it errs upwards, but by too little to reach the next quotient."""
 _LOGIC = arith.AndIOp | arith.OrIOp | arith.XOrIOp
 
 
@@ -102,9 +105,13 @@ def _varying(gang: Gang, op: Operation) -> Sequence[Term]:
     """A condition is computed as bits, unless only selects use it, which want a mask."""
     result = op.results[0]
     if isinstance(op, _LOGIC) and result.type == i1:
-        has_packed_operand = any(gang.parts(value)[0].type == gang.bits_type for value in op.operands)
+        has_packed_operand = any(
+            gang.parts(value)[0].type == gang.bits_type for value in op.operands
+        )
         if has_packed_operand or not _only_selects_use(result):
-            return rebuild(gang.b, op, [gang.bits(value) for value in op.operands], [gang.bits_type])
+            return rebuild(
+                gang.b, op, [gang.bits(value) for value in op.operands], [gang.bits_type]
+            )
     if is_tested_by_range(gang, op):
         return [emit_range_test(gang, op)]
     if isinstance(op, arith.SelectOp):
@@ -150,6 +157,10 @@ def widen(routines: Routines, op: Operation, vectors: Sequence[Term], bits: Term
     if isinstance(callee, func.FuncOp) and len(callee.body.blocks) == 1:
         if callee.sym_name.data in _FROM_HALVES and routines.register_bits > 128:
             return [one_nan(_from_halves(routines, vectors[0]))]
+        faster = avx512.FASTER.get(callee.sym_name.data)
+        if faster and routines.has_avx512 and routines.lanes >= avx512.LANES:
+            name = callee.sym_name.data
+            return routines.call(name, vectors, types, lambda *given: [faster(routines, *given)])
         inlining = routines.for_matrices if markers.COLLECTIVE in op.attributes else "inline"
         build = partial(_widen_body, routines, callee)
         return routines.call(callee.sym_name.data, [bits, *vectors], types, build, inlining)
@@ -176,12 +187,12 @@ def _widen_body(
 
 
 def _divide(op: Operation, left: Term, right: Term) -> Term:
-    """CPUs divide vectors of floats only. Doubles give the exact quotient of 32-bit integers."""
+    """CPUs divide vectors of floats only, and slowly. A uniform divisor needs one reciprocal."""
     b, doubles = left.builder, vector_of(f64, lanes_of(left.type))
     if isinstance(op, arith.DivSIOp | arith.RemSIOp):
         to_float, to_integer = arith.SIToFPOp, arith.FPToSIOp
     else:
         to_float, to_integer = arith.UIToFPOp, arith.FPToUIOp
-    ratio = b.make(to_float, [left], doubles) / b.make(to_float, [right], doubles)
+    ratio = b.make(to_float, [left], doubles) * (_JUST_ABOVE_1 / b.make(to_float, [right], doubles))
     quotient = b.make(to_integer, [ratio], left.type)
     return quotient if isinstance(op, arith.DivSIOp | arith.DivUIOp) else left - quotient * right

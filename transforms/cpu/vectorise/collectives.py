@@ -28,11 +28,11 @@ from ..expand.effects import source_lane
 from ..expand.matrices import fixed_sources
 from ..fission.waits import COMBINE, vote_result
 from ..profile.reports import report_count
-from .access_routines import gather
 from .accesses import scalarise
 from .addresses import address_of
 from .arithmetic import rebuild
 from .gang import Gang
+from .scattering import gather
 from .shapes import UNIFORM
 
 

@@ -1,6 +1,6 @@
 """Choices that only affect speed: the width of a gang, what to prefetch, what not to vectorise."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from xdsl.dialects import arith, func, scf
 from xdsl.ir import Operation, SSAValue
@@ -10,17 +10,20 @@ from ....dialects import kernel, markers
 from ....dialects.constants import defining_op
 from ....dialects.kernel.functions import launch_bound
 from ....dialects.kernel.ids import WARP_SIZE
-from ....dialects.kernel.layout import is_float, size_of
+from ....dialects.kernel.layout import is_float
 from ....dialects.traits import has, is_pure
 from ....ir.rewriting import walk
-from .addresses import address_of, offset_of
-from .nesting import WhileLoop, ancestors, condition_of, forward_slice
-from .partition import WIDTHS, Partition
+from .addresses import address_of
+from .nesting import WhileLoop, condition_of, forward_slice
+from .partition import Partition
+from .prefetching import choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
 
-CACHE_LINE = 64
-_LEAST_PREFETCH_DISTANCE = 256
 _MOST_FLOATS_OF_A_SMALL_KERNEL = 150
+_MOST_ACCESSES_OF_A_SMALL_KERNEL = 40
+_VALUES_THAT_OUTWEIGH_AN_ACCESS = 20
+_SPARE_REGISTERS = {128: 16, 256: 16, 512: 28}
+"""By their width, how many registers the values that live throughout a loop may take."""
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
 _MOST_WEIGHT_INLINED = 600
 # In units of one op on vectors.
@@ -40,11 +43,31 @@ def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) ->
     if any(map(_needs_whole_warp, ops)):
         return Partition.into_warps(block)
     lanes_per_register = register_bits // 32
-    if not lanes:
-        registers = 32 if register_bits == 512 else 16
-        lanes = min(_interleave_count(ops, registers) * lanes_per_register, WIDTHS[-1])
-        import os; lanes = int(os.environ.get("L", lanes))
-    return Partition.cheapest(block, lanes_per_register, lanes).widened(lanes)
+    if lanes:
+        return Partition.cheapest(block, lanes_per_register, lanes).widened(lanes)
+    varying = forward_slice(value for op in ops if has(op, kernel.Varying) for value in op.results)
+    accesses = sum(isinstance(op, _LOAD_OR_STORE) and op.address in varying for op in ops)
+    is_small = accesses <= _MOST_ACCESSES_OF_A_SMALL_KERNEL
+    lanes = _interleave_count(ops, varying, _SPARE_REGISTERS[register_bits]) * lanes_per_register
+    import os
+
+    lanes = int(os.environ.get("L", lanes))
+    gangs = Partition.cheapest(
+        block, lanes_per_register, lanes if is_small else min(lanes, WARP_SIZE)
+    )
+    computes = len(varying) >= _VALUES_THAT_OUTWEIGH_AN_ACCESS * accesses
+    return gangs.widened(lanes) if is_small and _rows_stay_together(ops, computes) else gangs
+
+
+def _rows_stay_together(ops: Sequence[Operation], without_loops: bool) -> bool:
+    """Whether there are loops, and none would become divergent if a gang had several rows."""
+    ids = [op for op in ops if isinstance(op, kernel.ThreadIdOp)]
+    by_lane = forward_slice(op.result for op in ids if op.axis.data == kernel.Axis.X)
+    by_row = forward_slice(op.result for op in ids if op.axis.data != kernel.Axis.X)
+    conditions = [condition_of(op) for op in ops if isinstance(op, scf.WhileOp)]
+    if not conditions:
+        return without_loops
+    return all(each in by_lane or each not in by_row for each in conditions)
 
 
 def _needs_whole_warp(op: Operation) -> bool:
@@ -54,9 +77,10 @@ def _needs_whole_warp(op: Operation) -> bool:
     return has(op, kernel.Convergent) and not has(op, kernel.Barrier)
 
 
-def _interleave_count(ops: Sequence[Operation], registers: int) -> int:
+def _interleave_count(
+    ops: Sequence[Operation], varying: Collection[SSAValue], registers: int
+) -> int:
     """How many registers each vector is to fill."""
-    varying = forward_slice(value for op in ops if has(op, kernel.Varying) for value in op.results)
     loops = [op for op in ops if isinstance(op, scf.WhileOp)]
     pressure = max((_register_pressure(loop, varying) for loop in loops), default=0)
     floats = sum(is_float(value.type) for value in varying)
@@ -87,25 +111,43 @@ def is_short(op: scf.WhileOp) -> bool:
     return not any(isinstance(inner, scf.WhileOp) for inner in walk(op))
 
 
+def find_scattered(ops: Iterable[Operation], shapes: Shapes) -> Collection[SSAValue]:
+    """What depends on a value that each lane has loaded, or on the lane times an unknown number."""
+
+    def scatters(op: Operation) -> bool:
+        if isinstance(op, arith.MuliOp):
+            return any(shapes[operand].stride for operand in op.operands)
+        return isinstance(op, kernel.LoadOp | kernel.AtomicOp)
+
+    results = (result for op in filter(scatters, ops) for result in op.results)
+    return forward_slice(value for value in results if shapes[value] == VARYING)
+
+
 class Plan:
     """The choices for the accesses and loops of one entry.
 
     Attributes:
-        scattered: The values that depend on what each lane has loaded for itself.
+        scattered: The values that are unlikely to be consecutive across the lanes.
         scalar_loops: The divergent loops that mostly gather. They run for one lane at a time.
         prefetches: For some accesses, how many bytes ahead a later block will come by.
+        streams: The stores that may bypass the caches.
         is_compact: Whether LLVM would take so long on the fastest code that it is to be shared.
     """
 
-    def __init__(self, entry: kernel.FuncOp, partition: Partition, shapes: Shapes):
+    def __init__(
+        self,
+        entry: kernel.FuncOp,
+        partition: Partition,
+        shapes: Shapes,
+        streams: Collection[Operation],
+    ):
         self._shapes = shapes
         ops = list(walk(entry))
-        loads = [op for op in ops if isinstance(op, kernel.LoadOp | kernel.AtomicOp)]
-        loaded = [result for op in loads for result in op.results]
-        self.scattered = forward_slice(value for value in loaded if shapes[value] == VARYING)
+        self.scattered = find_scattered(ops, shapes)
         loops = [op for op in ops if isinstance(op, scf.WhileOp)]
         self.scalar_loops = set(filter(self._mostly_gathers, loops))
-        self.prefetches = self._choose_prefetches(ops, partition)
+        self.prefetches = choose_prefetches(ops, partition, shapes)
+        self.streams = streams
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
         self.is_compact = weight > _MOST_WEIGHT_INLINED
 
@@ -140,31 +182,3 @@ class Plan:
             elif not isinstance(op, _STRUCTURE):
                 return False
         return gathers > 0 and work <= _COST_OF_A_GATHER * gathers
-
-    def _choose_prefetches(
-        self, ops: Sequence[Operation], partition: Partition
-    ) -> dict[Operation, int]:
-        """Hardware follows a few streams, but not a tile's many rows, nor across long phases."""
-        has_barriers = any(isinstance(op, kernel.BarrierOp) for op in ops)
-        is_one_row = partition.most == partition.per_row
-        if partition.block is None or (is_one_row and not has_barriers):
-            return {}
-        distances: dict[Operation, int] = {}
-        lines: set[tuple[SSAValue, int]] = set()
-        for op in ops:
-            if not isinstance(op, _LOAD_OR_STORE) or _is_in_loop(op):
-                continue
-            address, space = address_of(op.address)
-            if space not in (kernel.Space.GLOBAL, kernel.Space.GENERIC):
-                continue
-            shape, size = self._shapes[address], size_of(op.values[0].type) * len(op.values)
-            is_contiguous = (shape.stride or 0) * (shape.scale or 1) == size
-            line = address, (offset_of(op) + CACHE_LINE // 2) // CACHE_LINE
-            if is_contiguous and line not in lines:
-                lines.add(line)
-                distances[op] = max(partition.row * size, _LEAST_PREFETCH_DISTANCE)
-        return distances
-
-
-def _is_in_loop(op: Operation) -> bool:
-    return any(isinstance(around, scf.WhileOp) for around in ancestors(op))

@@ -57,6 +57,10 @@ def ancestors(op: Operation) -> Iterator[scf.IfOp | scf.WhileOp]:
         around = around.parent_op()
 
 
+def is_in_loop(op: Operation) -> bool:
+    return any(isinstance(around, scf.WhileOp) for around in ancestors(op))
+
+
 def all_ancestors(ops: Iterable[Operation]) -> dict[Operation, None]:
     """The branches and loops around any of these ops, as an ordered set."""
     return {around: None for op in ops for around in ancestors(op)}

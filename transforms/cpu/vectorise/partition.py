@@ -176,7 +176,9 @@ class Partition:
             ids = self._thread_ids(gang, lane)
         else:
             row = b.make(RowOp, (), i32)
-            ids = Partition(self.row, self.block, self.row)._thread_ids(gang * self.rows + row, lane)
+            ids = Partition(self.row, self.block, self.row)._thread_ids(
+                gang * self.rows + row, lane
+            )
             lane += row * self.row
         for op in id_ops:
             if isinstance(op, kernel.ThreadIdOp):

@@ -40,14 +40,18 @@ def _emit_extended_test(gang: Gang, op: Operation) -> Term:
                 emit_return(b, [gang.routines.bits(b, gang.all_lanes)])
             with b.when(~easiest.compare(test, limit)):
                 emit_return(b, [gang.routines.bits(b, 0)])
-        return gang.routines.call(f"{name}.lanes", [base, index, limit], [gang.bits_type], by_lanes, "shared")
+        return gang.routines.call(
+            f"{name}.lanes", [base, index, limit], [gang.bits_type], by_lanes, "shared"
+        )
 
     def by_lanes(base: Term, index: Term, limit: Term) -> list[Term]:
         wide = series(index, stride, lanes).resize(base.type, shape.signed)
         return [pack((splat(base, lanes) + wide * shape.scale).compare(test, splat(limit, lanes)))]
 
     name = f"{test}.{'s' if shape.signed else 'u'}ext.by{stride}.times{shape.scale}"
-    (bits,) = gang.routines.call(name, [*gang.parts(value), gang.scalar(limit)], [gang.bits_type], build)
+    (bits,) = gang.routines.call(
+        name, [*gang.parts(value), gang.scalar(limit)], [gang.bits_type], build
+    )
     return bits
 
 
@@ -88,5 +92,7 @@ def emit_range_test(gang: Gang, op: Operation) -> Term:
         return [pack(series(first, stride, lanes).compare(test, splat(limit, lanes)))]
 
     name = f"{test}.{value.type}.by{stride}" + (".ordered" if never_wraps else "")
-    (bits,) = gang.routines.call(name, [gang.scalar(value), gang.scalar(limit)], [gang.bits_type], build)
+    (bits,) = gang.routines.call(
+        name, [gang.scalar(value), gang.scalar(limit)], [gang.bits_type], build
+    )
     return bits

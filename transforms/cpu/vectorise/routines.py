@@ -14,6 +14,7 @@ from ....dialects import markers
 from ....ir.builder import Builder, Term
 from ....ir.symbols import Symbols
 from ....ir.vectors import bits_for
+from .target import Target
 
 Inlining = Literal["inline", "shared", "cold"]
 """What LLVM is to do with a routine. See `markers.ROUTINE`."""
@@ -28,10 +29,11 @@ class Routines:
         for_matrices: What becomes of the routines that load, store and multiply matrices.
     """
 
-    def __init__(self, symbols: Symbols, lanes: int, register_bits: int, is_compact: bool):
+    def __init__(self, symbols: Symbols, lanes: int, target: Target, is_compact: bool):
         self.is_compact = is_compact
         self.for_matrices: Inlining = "shared" if is_compact else "inline"
-        self.register_bits = register_bits
+        self._target = target
+        self.register_bits, self.has_avx512 = target.register_bits, target.has_avx512
         self.symbols = symbols
         self.lanes = lanes
         self.all_lanes = (1 << lanes) - 1
@@ -39,7 +41,7 @@ class Routines:
         self._made: dict[str, func.FuncOp] = {}
 
     def for_width(self, lanes: int) -> "Routines":
-        return Routines(self.symbols, lanes, self.register_bits, self.is_compact)
+        return Routines(self.symbols, lanes, self._target, self.is_compact)
 
     def bits(self, b: Builder, bits: int) -> Term:
         """The constant that has these bits for the lanes."""

@@ -39,7 +39,9 @@ def emit_access_by_rows(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
         return
     rows, is_full = gang.rows, gang.active.is_full
     for row in rows:
-        bits = row.routines.bits(gang.b, row.all_lanes) if is_full else row.own_bits(gang.active.bits)
+        bits = (
+            row.routines.bits(gang.b, row.all_lanes) if is_full else row.own_bits(gang.active.bits)
+        )
         row.active = Active(bits, is_full)
     if op.results and op.order is None and not _differ(gang, [address]):
         if not is_full:
@@ -61,9 +63,7 @@ def _access_unless_idle(row: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
     join.enter_and_define()
 
 
-def _in_rows(
-    gang: Gang, op: _Op, rows: Sequence[Row], emit: Callable[[Gang, _Op], None]
-) -> None:
+def _in_rows(gang: Gang, op: _Op, rows: Sequence[Row], emit: Callable[[Gang, _Op], None]) -> None:
     """If only one row is given, it stands for all."""
     for value in op.operands:  # An earlier phase's values are restored outside any row's branch.
         gang.parts(address_of(value)[0] if isinstance(value.type, kernel.PointerType) else value)

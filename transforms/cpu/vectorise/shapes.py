@@ -142,6 +142,9 @@ class Shapes:
         view._is_within_row = True
         return view
 
+    def add_varying(self, values: Sequence[SSAValue]) -> None:
+        self._facts.update(dict.fromkeys(values, _VARIES))
+
     def constant(self, value: SSAValue) -> int | None:
         shape, bounds = self._facts[value]
         return bounds.constant if bounds and shape == UNIFORM else None

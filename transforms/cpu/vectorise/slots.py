@@ -12,16 +12,20 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from ....dialects import kernel
 from ....dialects.kernel.layout import size_of
-from ....ir.builder import Term
+from ....ir.builder import Builder, Term
 from ..fission.state import BumpAllocator
-from .costs import CACHE_LINE
 from .gang import Gang, Parts
+from .prefetching import CACHE_LINE
 from .shapes import Shape, is_poison
+
+_STACK_BYTES = 1 << 15
+"""The first slots are on the stack, from where LLVM can move them to registers."""
 
 
 class _Array(NamedTuple):
     type: Attribute
-    offset: int
+    memory: SSAValue
+    offset: int = 0
 
 
 _Slot = Sequence[_Array]
@@ -37,6 +41,7 @@ class Slots:
         self._gang = gang
         self._allocator = allocator
         self._scratch = gang.b.insert(kernel.ScratchOp(0, 0))
+        self._stack_left = _STACK_BYTES
         self._slots: dict[SSAValue, _Slot] = {}
         self._loaded_from: dict[SSAValue, _Array] = {}
 
@@ -45,10 +50,14 @@ class Slots:
         self._scratch.fixed = IntegerAttr(self._allocator.size, i64)
 
     def allocate(self, types: Sequence[Attribute]) -> _Slot:
-        gangs = self._gang.partition.most
-        return [
-            _Array(of, self._allocator.allocate(size_of(of) * gangs, CACHE_LINE)) for of in types
-        ]
+        return [self._new_array(of) for of in types]
+
+    def _new_array(self, of: Attribute) -> _Array:
+        size = size_of(of) * self._gang.partition.most
+        if size > self._stack_left:
+            return _Array(of, self._scratch.result, self._allocator.allocate(size, CACHE_LINE))
+        self._stack_left -= size
+        return _Array(of, Builder.after(self._scratch).add(kernel.LocalOp(size, CACHE_LINE)).value)
 
     def load(self, slot: _Slot) -> Parts:
         parts: list[Term] = []
@@ -66,7 +75,7 @@ class Slots:
     def _element(self, array: _Array) -> Term:
         """The address of the gang's element, less the array's offset."""
         gang = self._gang
-        return gang.b[self._scratch.result].offset(gang.number.resize(i64) * size_of(array.type))
+        return gang.b[array.memory].offset(gang.number.resize(i64) * size_of(array.type))
 
     # The slots of values.
 
