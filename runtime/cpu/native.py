@@ -26,7 +26,7 @@ from . import workers
 from .workers import Job, Pool, ThreadMemory
 
 _GUARD = SCRATCH_ALIGNMENT
-"""Bytes around shared memory, where a small overrun harms nothing."""
+"""Bytes around shared memory, where a small overrun harms nothing. Vector code counts on them."""
 _LONGEST_WAIT = 0.25
 """Some systems only deliver Ctrl-C between waits."""
 _WAKING_SECONDS = 60e-6
@@ -96,7 +96,10 @@ class LaunchMemory:
 
     def bases(self, thread: ThreadMemory) -> tuple[int, int]:
         """The addresses of a thread's shared memory and of its local memory."""
-        memory = thread.scratch.reserve(self._local_start + self.local_size)
+        scratch, size = thread.scratch, self._local_start + self.local_size
+        if size > scratch.size:  # A masked load is very slow beside a page that was never touched.
+            ctypes.memset(scratch.reserve(size), 0, self._local_start)
+        memory = scratch.address
         return memory + _GUARD, memory + self._local_start
 
     def context_for(self, thread: ThreadMemory, claims: int, checker: int = 0) -> int:

@@ -51,7 +51,7 @@ from .addresses import lower_addresses
 from .aggregates import split_aggregates
 from .arithmetic import is_computation
 from .control import structure_for_masks
-from .costs import Plan, choose_gangs, find_scattered
+from .costs import Plan, find_scattered, find_serial
 from .gang import Gang
 from .local_memory import place_locals
 from .merging import merge_accesses
@@ -59,11 +59,13 @@ from .partition import WIDTHS
 from .phases import Phases
 from .products import add_products
 from .refusals import Unsuitable
+from .rerolling import reroll
 from .routines import Routines
 from .shapes import Shapes
 from .streaming import find_streams
 from .target import Target
 from .tiles import TileRules
+from .widths import choose_gangs
 
 __all__ = ["Target", "Unsuitable", "Vectorise", "inline_all", "prepare", "vectorise"]
 
@@ -93,6 +95,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     refusals.check_ops(entry)
     _specialise(entry, target.grid_width)
     structure_for_masks(entry)
+    reroll(entry.body.block)
     refusals.check_size(entry)
     refusals.check_loops(entry)
     refusals.check_barriers(entry)
@@ -109,8 +112,10 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     shapes = Shapes(entry, gangs, partial(is_computation, symbols=symbols))
     refusals.check_warp_ops(entry, shapes)
 
-    merge_accesses(entry, shapes, find_scattered(walk(entry), shapes))
-    plan = Plan(entry, gangs, shapes, streams)
+    scattered = find_scattered(walk(entry), shapes)
+    serial = find_serial(entry, shapes, scattered)
+    merge_accesses(entry.body.block, shapes, scattered, serial)
+    plan = Plan(entry, gangs, shapes, serial, streams)
     old = entry.body.detach_block(entry.body.block)
     entry.body.add_block(new := Block(arg_types=old.arg_types))
     for argument, before in zip(new.args, old.args, strict=True):

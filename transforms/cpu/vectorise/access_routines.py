@@ -24,7 +24,7 @@ from .spans import load_span, store_span
 from .streaming import store_streaming
 
 _WIDEST_GAP = 3
-"""So many values between those of two lanes are loaded with them, or as many as a lane wants."""
+"""So many values between those of two lanes are loaded with them, and more if that is cheap."""
 _LANES_FOR_EACH_RUN = 8
 """A masked access for each run of consecutive addresses pays if the runs are about this long."""
 
@@ -42,8 +42,9 @@ class AccessRoutines(ScatteringRoutines):
     def strided(self, stride: int, arguments: Sequence[Term]) -> list[Term]:
         """The lanes' addresses are `stride` bytes apart."""
         step, remainder = divmod(stride, self._size)
-        widest_gap = 0 if self._is_store else max(_WIDEST_GAP, self._count)
-        is_span = remainder == 0 and 0 <= abs(step) - self._count <= widest_gap
+        gap = abs(step) - self._count
+        is_narrow = gap <= max(_WIDEST_GAP, self._count) or abs(stride) <= 2 * self._group
+        is_span = remainder == 0 and (gap == 0 or (gap > 0 and is_narrow and not self._is_store))
 
         def as_span(pointer: Term, bits: Term, *values: Term) -> Sequence[Term]:
             b = pointer.builder

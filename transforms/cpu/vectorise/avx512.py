@@ -8,19 +8,15 @@ from functools import partial
 
 from xdsl.dialects.builtin import f32
 
-from ....dialects.constants import float_bits
 from ....dialects.kernel.layout import vector_of
 from ....ir.builder import Term
-from ....ir.vectors import all_of, concatenate, split
-from ..expand.elementary import fma, power_of_fraction
-from ..expand.formats import flush, format_of
-from .routines import Routines, emit_return
+from ....ir.vectors import concatenate, split
+from ..expand.elementary import power_of_fraction
+from .routines import Routines
 
 LANES = 16
 PREFIX = "xptx.avx512."
 """Starts the names of the host's functions, which each are one instruction on `LANES` floats."""
-_SAFE_RANGE = 2.0**-60, 2.0**60
-"""Within it, nothing underflows on the way to a root."""
 
 
 def _instruction(routines: Routines, name: str, *operands: Term) -> Term:
@@ -36,23 +32,9 @@ def _exp2(routines: Routines, x: Term, flushes: bool = False) -> Term:
     return x.compare("olt", -126.0 if flushes else -160.0).select(0.0, result)
 
 
-def _rsqrt(routines: Routines, x: Term, flushes: bool = False) -> Term:
-    """Markstein's iteration rounds the root correctly, and leaves the divider to the reciprocal."""
-    b, (least, most) = x.builder, (float_bits(each, f32) for each in _SAFE_RANGE)
-    with b.when(~all_of((x.as_bits() - least).ult(most - least)), likely=False):
-        emit_return(b, [1.0 / (flush(x, format_of("f32")) if flushes else x).sqrt()])
-    estimate = _instruction(routines, "estimate_rsqrt", x)
-    root, half = x * estimate, estimate * 0.5
-    error = fma(-root, half, 0.5)
-    root, half = fma(root, error, root), fma(half, error, half)
-    return 1.0 / fma(fma(-root, root, x), half, root)
-
-
 FASTER: dict[str, Callable[..., Term]] = {
     "ptx.ex2.approx.f32": _exp2,
     "ptx.ex2.approx.ftz.f32": partial(_exp2, flushes=True),
-    "ptx.rsqrt.approx.f32": _rsqrt,
-    "ptx.rsqrt.approx.ftz.f32": partial(_rsqrt, flushes=True),
     "ptx.fma.rm.f32.small": lambda routines, *terms: _instruction(routines, "fma_down", *terms),
 }
 """By the name of the expansion. Each takes the routines and the operands."""

@@ -1,6 +1,6 @@
-"""Choices that only affect speed: the width of a gang, what to prefetch, what not to vectorise."""
+"""Choices that only affect speed: what not to vectorise, what to expect of addresses, and more."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from xdsl.dialects import arith, func, scf
 from xdsl.ir import Operation, SSAValue
@@ -8,22 +8,16 @@ from xdsl.ir import Operation, SSAValue
 from ....analysis import LoopInfo
 from ....dialects import kernel, markers
 from ....dialects.constants import defining_op
-from ....dialects.kernel.functions import launch_bound
 from ....dialects.kernel.ids import WARP_SIZE
-from ....dialects.kernel.layout import is_float
 from ....dialects.traits import has, is_pure
+from ....ir.builder import predicate
 from ....ir.rewriting import walk
 from .addresses import address_of
-from .nesting import WhileLoop, condition_of, forward_slice
+from .nesting import body_of, condition_of, forward_slice
 from .partition import Partition
 from .prefetching import choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
 
-_MOST_FLOATS_OF_A_SMALL_KERNEL = 150
-_MOST_ACCESSES_OF_A_SMALL_KERNEL = 40
-_VALUES_THAT_OUTWEIGH_AN_ACCESS = 20
-_SPARE_REGISTERS = {128: 16, 256: 16, 512: 28}
-"""By their width, how many registers the values that live throughout a loop may take."""
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
 _MOST_WEIGHT_INLINED = 600
 # In units of one op on vectors.
@@ -32,75 +26,6 @@ _COST_OF_A_GATHER = 3
 
 _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
 _STRUCTURE = scf.IfOp | scf.WhileOp | scf.ConditionOp | scf.YieldOp
-
-
-def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) -> Partition:
-    """More lanes share the scalar work and hide latency, until they no longer fit in registers.
-
-    With `lanes`, a gang has at most that many, unless it must be a warp.
-    """
-    block, ops = launch_bound(entry, "block"), list(walk(entry))
-    if any(map(_needs_whole_warp, ops)):
-        return Partition.into_warps(block)
-    lanes_per_register = register_bits // 32
-    if lanes:
-        return Partition.cheapest(block, lanes_per_register, lanes).widened(lanes)
-    varying = forward_slice(value for op in ops if has(op, kernel.Varying) for value in op.results)
-    accesses = sum(isinstance(op, _LOAD_OR_STORE) and op.address in varying for op in ops)
-    is_small = accesses <= _MOST_ACCESSES_OF_A_SMALL_KERNEL
-    lanes = _interleave_count(ops, varying, _SPARE_REGISTERS[register_bits]) * lanes_per_register
-    import os
-
-    lanes = int(os.environ.get("L", lanes))
-    gangs = Partition.cheapest(
-        block, lanes_per_register, lanes if is_small else min(lanes, WARP_SIZE)
-    )
-    computes = len(varying) >= _VALUES_THAT_OUTWEIGH_AN_ACCESS * accesses
-    return gangs.widened(lanes) if is_small and _rows_stay_together(ops, computes) else gangs
-
-
-def _rows_stay_together(ops: Sequence[Operation], without_loops: bool) -> bool:
-    """Whether there are loops, and none would become divergent if a gang had several rows."""
-    ids = [op for op in ops if isinstance(op, kernel.ThreadIdOp)]
-    by_lane = forward_slice(op.result for op in ids if op.axis.data == kernel.Axis.X)
-    by_row = forward_slice(op.result for op in ids if op.axis.data != kernel.Axis.X)
-    conditions = [condition_of(op) for op in ops if isinstance(op, scf.WhileOp)]
-    if not conditions:
-        return without_loops
-    return all(each in by_lane or each not in by_row for each in conditions)
-
-
-def _needs_whole_warp(op: Operation) -> bool:
-    if isinstance(op, _LOAD_OR_STORE):
-        # Older code leaves it to `volatile` to keep the lanes of a warp in step.
-        return op.order is not None
-    return has(op, kernel.Convergent) and not has(op, kernel.Barrier)
-
-
-def _interleave_count(
-    ops: Sequence[Operation], varying: Collection[SSAValue], registers: int
-) -> int:
-    """How many registers each vector is to fill."""
-    loops = [op for op in ops if isinstance(op, scf.WhileOp)]
-    pressure = max((_register_pressure(loop, varying) for loop in loops), default=0)
-    floats = sum(is_float(value.type) for value in varying)
-    if 4 * pressure <= registers and floats <= _MOST_FLOATS_OF_A_SMALL_KERNEL:
-        return 4
-    return 2 if 2 * pressure <= registers else 1
-
-
-def _register_pressure(op: scf.WhileOp, varying: Collection[SSAValue]) -> int:
-    """About how many vectors stay in registers throughout a loop. Counters and pointers do not."""
-    loop = WhileLoop(op)
-    forwarding = loop.forwarding()
-    count = 0
-    for argument, value in zip(loop.before.args, loop.carried, strict=True):
-        step = defining_op(forwarding.get(value, value))
-        if argument in varying and not isinstance(step, arith.AddiOp | kernel.OffsetOp):
-            count += 1
-    used = {value for inner in walk(op) for value in inner.operands if value in varying}
-    invariants = [value for value in used if not op.is_ancestor(value.owner)]
-    return count + sum(is_float(value.type) for value in invariants)
 
 
 def is_short(op: scf.WhileOp) -> bool:
@@ -123,12 +48,69 @@ def find_scattered(ops: Iterable[Operation], shapes: Shapes) -> Collection[SSAVa
     return forward_slice(value for value in results if shapes[value] == VARYING)
 
 
+def find_serial(
+    entry: kernel.FuncOp, shapes: Shapes, scattered: Collection[SSAValue]
+) -> set[Operation]:
+    """The branches and loops that are to run for one lane at a time."""
+    return {
+        op
+        for op in walk(entry)
+        if (isinstance(op, scf.WhileOp) and _mostly_gathers(op, shapes, scattered))
+        or (isinstance(op, scf.IfOp) and _is_for_one_lane(op, shapes))
+    }
+
+
+def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSAValue]) -> bool:
+    if shapes[condition_of(loop)] == UNIFORM:
+        return False
+    gathers = work = 0
+    for op in walk(loop):
+        if isinstance(op, _LOAD_OR_STORE) and op.order:
+            return False
+        if isinstance(op, _LOAD_OR_STORE | kernel.AtomicOp | kernel.CompareExchangeOp):
+            if op.operands[0] in scattered:
+                gathers += 1
+        elif isinstance(op, func.CallOp) and shapes.is_pure(op):
+            work += _COST_OF_A_CALL
+        elif is_pure(op):
+            is_varying = any(shapes[result] == VARYING for result in op.results)
+            if is_varying and not isinstance(op, kernel.ToPointerOp):
+                work += 1
+        elif not isinstance(op, _STRUCTURE):
+            return False
+    return gathers > 0 and work <= _COST_OF_A_GATHER * gathers
+
+
+def _is_for_one_lane(op: scf.IfOp, shapes: Shapes) -> bool:
+    first, second = body_of(op.true_region), body_of(op.false_region)
+    if op.results or (first and second) or not _singles_out(op.cond, bool(first), shapes):
+        return False
+    plain = (
+        _STRUCTURE | _LOAD_OR_STORE | kernel.AtomicOp | kernel.CompareExchangeOp | kernel.FenceOp
+    )
+    return all(
+        isinstance(inner, plain) or (shapes.is_pure(inner) and not has(inner, kernel.Convergent))
+        for inner in walk(op)
+    )
+
+
+def _singles_out(condition: SSAValue, holds: bool, shapes: Shapes) -> bool:
+    """Whether one lane of a row is likely to be the only one in which a condition is so."""
+    op = defining_op(condition)
+    if isinstance(op, arith.AndIOp if holds else arith.OrIOp):
+        return any(_singles_out(each, holds, shapes) for each in op.operands)
+    if not isinstance(op, arith.CmpiOp) or predicate(op) != ("eq" if holds else "ne"):
+        return False
+    strides = [shapes[each].stride for each in op.operands]
+    return None not in strides and shapes[condition] == VARYING
+
+
 class Plan:
     """The choices for the accesses and loops of one entry.
 
     Attributes:
         scattered: The values that are unlikely to be consecutive across the lanes.
-        scalar_loops: The divergent loops that mostly gather. They run for one lane at a time.
+        serial: The branches and loops that run for one lane at a time.
         prefetches: For some accesses, how many bytes ahead a later block will come by.
         streams: The stores that may bypass the caches.
         is_compact: Whether LLVM would take so long on the fastest code that it is to be shared.
@@ -139,13 +121,13 @@ class Plan:
         entry: kernel.FuncOp,
         partition: Partition,
         shapes: Shapes,
+        serial: Collection[Operation],
         streams: Collection[Operation],
     ):
         self._shapes = shapes
         ops = list(walk(entry))
         self.scattered = find_scattered(ops, shapes)
-        loops = [op for op in ops if isinstance(op, scf.WhileOp)]
-        self.scalar_loops = set(filter(self._mostly_gathers, loops))
+        self.serial = serial
         self.prefetches = choose_prefetches(ops, partition, shapes)
         self.streams = streams
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
@@ -161,24 +143,3 @@ class Plan:
             return 1 if shapes[condition_of(op)] == UNIFORM else 6
         is_varying = any(shapes[result] == VARYING for result in op.results)
         return (60 if markers.COLLECTIVE in op.attributes else 0.4) if is_varying else 0.05
-
-    def _mostly_gathers(self, loop: scf.WhileOp) -> bool:
-        shapes = self._shapes
-        if shapes[condition_of(loop)] == UNIFORM:
-            return False
-        gathers = work = 0
-        for op in walk(loop):
-            if isinstance(op, _LOAD_OR_STORE) and op.order:
-                return False
-            if isinstance(op, _LOAD_OR_STORE | kernel.AtomicOp | kernel.CompareExchangeOp):
-                if op.operands[0] in self.scattered:
-                    gathers += 1
-            elif isinstance(op, func.CallOp) and shapes.is_pure(op):
-                work += _COST_OF_A_CALL
-            elif is_pure(op):
-                is_varying = any(shapes[result] == VARYING for result in op.results)
-                if is_varying and not isinstance(op, kernel.ToPointerOp):
-                    work += 1
-            elif not isinstance(op, _STRUCTURE):
-                return False
-        return gathers > 0 and work <= _COST_OF_A_GATHER * gathers

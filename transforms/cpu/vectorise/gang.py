@@ -110,9 +110,11 @@ class Gang:
         return self.scalar(value) if self.shapes[value] == UNIFORM else self.vector(value)
 
     def of_lane(self, value: SSAValue, lane: Term) -> Term:
-        """One lane of an integer. It builds no vector unless the value varies."""
+        """One lane of a value. It builds no vector unless the value varies."""
         shape, (first, *index) = self.shapes[value], self.parts(value)
-        if shape.stride is None or (self.rows and shape != UNIFORM):
+        if shape == UNIFORM:
+            return first
+        if shape.stride is None or self.rows:
             return extract(self.vector(value), lane)
         if not index:
             return first + lane.resize(first.type) * shape.stride

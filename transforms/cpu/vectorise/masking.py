@@ -20,11 +20,10 @@ from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ....dialects import kernel, markers
-from ....dialects.kernel.layout import lanes_of, vector_of
-from ....ir.branches import terminator
-from ....ir.builder import Builder, Term
-from ....ir.rewriting import defined_by, walk
-from ....ir.vectors import lane_by_lane, unpack
+from ....dialects.kernel.layout import lanes_of
+from ....ir.builder import Term
+from ....ir.rewriting import walk
+from ....ir.vectors import unpack
 from ..faults import details_of, fault_of, is_failed_assert
 from ..slow_ops import DIVISIONS
 from .accesses import scalarise
@@ -43,6 +42,7 @@ from .nesting import (
 )
 from .partition import GangOp, LaneOp, RowOp
 from .rows import emit_access_by_rows, emit_pure_op_by_rows
+from .serial import emit_serial
 from .shapes import UNIFORM, is_poison
 from .slots import LiveLanes
 from .tiles import TileOp, emit_tile
@@ -158,8 +158,8 @@ class Masking:
         gang = self._gang
         is_uniform = gang.shapes[condition_of(op)] == UNIFORM
         match op:
-            case scf.WhileOp() if op in gang.plan.scalar_loops:
-                self._scalar_loop(op)
+            case _ if op in gang.plan.serial:
+                emit_serial(gang, op)
             case scf.WhileOp() if is_uniform:
                 self._uniform_loop(op)
             case scf.WhileOp():
@@ -310,27 +310,6 @@ class Masking:
         self._emit_all(body_of(op.after_region))
         if not is_short(op):
             self.poll_for_stop()
-
-    def _scalar_loop(self, op: scf.WhileOp) -> None:
-        """Each lane in turn runs a copy of the loop, which is flattened later."""
-        gang, b = self._gang, self._b
-        ops = [op, *walk(op)]
-        defined = {value for inner in ops for value in defined_by(inner)}
-        used = dict.fromkeys(value for inner in ops for value in inner.operands)
-        captured = [value for value in used if value not in defined]
-
-        def run_lane(scalars: list[Term]) -> list[Term]:
-            mapping = {old: new.value for old, new in zip(captured, scalars, strict=True)}
-            copy = b.insert(op.clone(mapping))
-            for loop in [each for each in (copy, *walk(copy)) if isinstance(each, scf.WhileOp)]:
-                latch = Builder.before(terminator(loop.after_region.block))
-                must_stop = latch.add(kernel.StopRequestedOp())
-                latch.insert(scf.IfOp(must_stop.value, [], [kernel.ExitOp(), scf.YieldOp()]))
-            return b.terms(copy.results)
-
-        operands = [gang.scalar_or_vector(value) for value in captured]
-        types = [vector_of(of, gang.lanes) for of in op.result_types]
-        gang.define_each(op.results, lane_by_lane(gang.active.bits, operands, types, run_lane))
 
 
 def _is_worth_speculating(op: scf.IfOp) -> bool:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ....analysis.pointers.objects import may_meet
 from ....dialects import kernel
@@ -22,7 +22,7 @@ from ....dialects.constants import defining_op, signed_literal
 from ....dialects.kernel import Space
 from ....dialects.kernel.layout import size_of
 from ....ir.builder import Builder
-from ....ir.rewriting import erase, replace, walk
+from ....ir.rewriting import erase, replace
 from .addresses import address_of, offset_of
 from .shapes import Shapes
 
@@ -41,19 +41,22 @@ class _Kind(NamedTuple):
     type: Attribute
 
 
-def merge_accesses(entry: kernel.FuncOp, shapes: Shapes, scattered: Collection[SSAValue]) -> None:
-    """`scattered` are the addresses that are unlikely to be consecutive."""
-    regions = [entry.body, *(region for op in walk(entry) for region in op.regions)]
-    for block in (region.block for region in regions if region.first_block):
-        for kind, accesses in list(_movable_together(block, shapes)):
-            shape, most = shapes[kind.base], _MOST_VALUES
-            if shape.stride is not None:
-                most = min(most, abs(shape.stride * (shape.scale or 1)) // size_of(kind.type))
-            elif kind.base not in scattered:
-                continue
-            for run in _runs(accesses, most):
-                if len(run) > 1:
-                    _merge(run, [op for op in accesses if op in run], shapes)
+def merge_accesses(
+    block: Block, shapes: Shapes, scattered: Collection[SSAValue], serial: Collection[Operation]
+) -> None:
+    """`scattered` are the addresses that are unlikely to be consecutive. `serial` ops are kept."""
+    for kind, accesses in list(_movable_together(block, shapes)):
+        shape, most = shapes[kind.base], _MOST_VALUES
+        if shape.stride is not None:
+            most = min(most, abs(shape.stride * (shape.scale or 1)) // size_of(kind.type))
+        elif kind.base not in scattered:
+            continue
+        for run in _runs(accesses, most):
+            if len(run) > 1:
+                _merge(run, [op for op in accesses if op in run], shapes)
+    for region in (region for op in block.ops if op not in serial for region in op.regions):
+        if region.first_block is not None:
+            merge_accesses(region.block, shapes, scattered, serial)
 
 
 def _place(op: _Access) -> tuple[SSAValue, int]:

@@ -40,6 +40,8 @@ from .slots import LiveLanes, Move, Slots
 _MOST_REMATERIALISED_OPS = 12
 _MOST_UNROLLED_OPS = 160
 """The loop over the gangs is unrolled fully if that gives no more ops than this."""
+_MOST_HOISTED = 32
+"""If a phase loads more values, those that LLVM moved out of that loop would only be spilled."""
 
 
 class Phases:
@@ -198,6 +200,8 @@ class Phases:
         is_small = len(within) * partition.most <= _MOST_UNROLLED_OPS and not gang.plan.is_compact
         if partition.block and is_small and not any(isinstance(op, scf.WhileOp) for op in within):
             terminator(latch).attributes[markers.UNROLL_FULLY] = UnitAttr()
+        elif sum(len(op.results) for op in within if isinstance(op, kernel.LoadOp)) > _MOST_HOISTED:
+            terminator(latch).attributes[markers.NO_HOISTING] = UnitAttr()
         if any(isinstance(op, kernel.ExitOp) for op in within):
             self._some_may_have_exited = True
             with b.when(self._live_lanes.is_block_done()):

@@ -8,6 +8,7 @@ A lane's consecutive values move as one short vector, and a few such vectors are
 
 from collections.abc import Callable, Sequence
 
+from xdsl.dialects import ub
 from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Attribute
 
@@ -107,7 +108,8 @@ class ScatteringRoutines:
     ) -> list[Term]:
         """A loop over groups of lanes that fill one register, with straight code for each."""
         b, group = pointer.builder, self._group
-        buffers = [Buffer(each) for each in (*values, *(b.bits(0, of) for of in self._results))]
+        unset = (b.add(ub.PoisonOp(of)) for of in self._results)
+        buffers = [Buffer(each) for each in (*values, *unset)]
         together = min(_SHORT_VECTOR_BYTES // self._size, _MOST_TRANSPOSED)
         with b.count(b.constant(self._lanes // group, i64)) as number:
             first = number * group

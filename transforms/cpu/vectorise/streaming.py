@@ -30,16 +30,17 @@ _ALIGNMENT = 16
 def find_streams(entry: kernel.FuncOp) -> set[Operation]:
     """The stores that may stream, if their addresses turn out to be consecutive.
 
-    Streaming stores are weakly ordered, so a kernel whose blocks synchronise has none.
+    Streaming stores are weakly ordered, so a kernel whose blocks synchronise has none. Nor has one
+    with barriers, since its accesses to shared memory would wait behind them.
     """
     block, ops = launch_bound(entry, "block"), list(walk(entry))
     if block is None or block[0] < _LEAST_THREADS_IN_A_ROW:
         return set()
     objects, read = Objects(entry), set[MemoryObject]()
     for op in ops:
-        if op.regions or has(op, IsTerminator) or isinstance(op, kernel.BarrierOp | kernel.WarpOp):
+        if op.regions or has(op, IsTerminator) or isinstance(op, kernel.WarpOp):
             continue
-        if (accesses := accesses_of(op)) is None or accesses.is_ordered:
+        if (accesses := accesses_of(op)) is None or accesses.is_ordered or has(op, kernel.Barrier):
             return set()
         for address in accesses.reads:
             found = None if address is None else objects.objects_of(address)
