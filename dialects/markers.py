@@ -41,6 +41,8 @@ UNCHECKED = "kernel.unchecked"
 """On such a function: it reads only textures, which a checked run does not watch."""
 ROUTINE = "kernel.routine"
 """On a `func.func` that vectorising made: `"inline"`, `"shared"` among its callers, or `"cold"`."""
+GENERAL_PART = "kernel.general_part"
+"""On a `func.func` that runs a part of a vectorised entry thread by thread: the reason."""
 
 # On a parameter.
 

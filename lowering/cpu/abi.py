@@ -111,6 +111,7 @@ class Layout:
         lanes: How many threads run as one vector.
         checks: None unless the code is checked.
         counters: None unless it is profiled.
+        general_parts: For each part of vector code that runs thread by thread, the reason.
     """
 
     variables: tuple[str, ...]
@@ -122,6 +123,7 @@ class Layout:
     lanes: int
     checks: Checks | None
     counters: Counters | None = None
+    general_parts: tuple[str, ...] = ()
 
 
 def argument_offsets(parameters: Sequence[Parameter]) -> list[int]:

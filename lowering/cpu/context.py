@@ -84,6 +84,7 @@ def _bind_to_context(module: ModuleOp) -> Layout:
         define_fault_recorder(
             symbols.define(_RECORD_FAULT, [POINTER, *[i64] * 5], [], module.location)
         )
+    reasons = (function.attributes.get(markers.GENERAL_PART) for function in bodies)
     return Layout(
         tuple(rules.variables),
         rules.dynamic_start,
@@ -93,6 +94,7 @@ def _bind_to_context(module: ModuleOp) -> Layout:
         most_ops,
         max((entry.lanes.value.data for entry in kernels if entry.lanes), default=1),
         rules.checks() if is_checked else None,
+        general_parts=tuple(each.data for each in reasons if isinstance(each, StringAttr)),
     )
 
 

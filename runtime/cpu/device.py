@@ -71,7 +71,10 @@ def _functions_of(name: str, build: Callable[[], tuple[bytes, Sequence[str]]]) -
 
 
 def _vector_path(code: Code) -> CpuPath:
-    return CpuPath("vector", code.layout.lanes, "its threads can run in lockstep")
+    exceptions = (f", except from {reason}" for reason in code.layout.general_parts)
+    return CpuPath(
+        "vector", code.layout.lanes, "its threads can run in lockstep" + "".join(exceptions)
+    )
 
 
 class CpuDevice:

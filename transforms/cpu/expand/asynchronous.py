@@ -17,6 +17,8 @@ from .outlining import OutliningRules
 # An mbarrier's word has the expected count, the pending count, and the parity of the phase.
 _PENDING, _PHASE, _COUNT_BITS = 32, 63, 20
 
+ARRIVALS = ("ptx.mbarrier.arrive", "ptx.mbarrier.arrive_drop", "ptx.cp.async.mbarrier.arrive")
+
 
 def _copy(size: int, target: Term, source: Term | None) -> None:
     """Without a source, it writes zeros."""
@@ -109,7 +111,7 @@ def _barrier(b: Builder, op: ptx.InstructionOp) -> Term:
 
 
 class MbarrierRules(_CheckedRules):
-    """These count on the general path, where a thread is only ever interrupted at a yield."""
+    """`ARRIVALS` count on the general path, where a thread is only interrupted at a yield."""
 
     @rewrites("ptx.mbarrier.init")
     def _initialise(self, b: Builder, op: ptx.InstructionOp) -> Replacement:

@@ -40,6 +40,7 @@ from ...simplify import simplify
 from ...specialise import fold_ids
 from ...toolkit.unused_functions import erase_unused_functions
 from ..expand import ExpansionRules
+from ..expand.asynchronous import MbarrierRules
 from ..faults import UNREACHABLE
 from ..fission import LEGALISING
 from ..fission.dispatch import ResolveIndirectCalls
@@ -53,6 +54,7 @@ from .arithmetic import is_computation
 from .control import structure_for_masks
 from .costs import Plan, find_scattered, find_serial
 from .gang import Gang
+from .general_parts import Outliner, outline_general_parts
 from .local_memory import place_locals
 from .merging import merge_accesses
 from .partition import WIDTHS
@@ -68,6 +70,10 @@ from .tiles import TileRules
 from .widths import choose_gangs
 
 __all__ = ["Target", "Unsuitable", "Vectorise", "inline_all", "prepare", "vectorise"]
+
+
+class _EarlyRules(TileRules, MbarrierRules):
+    """They expand the instructions that take pointers, before those become integers."""
 
 
 def prepare(module: ModuleOp) -> None:
@@ -88,7 +94,8 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     symbols = graph.symbols
     refusals.check_calls(entry, graph)
     inline_all(entry, symbols)
-    apply_patterns(entry, TileRules(symbols))
+    refusals.mark_mbarriers(entry)
+    apply_patterns(entry, _EarlyRules(symbols))
     inline_all(entry, symbols)
     flatten(entry)
     split_aggregates(entry)
@@ -97,20 +104,24 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     structure_for_masks(entry)
     reroll(entry.body.block)
     refusals.check_size(entry)
-    refusals.check_loops(entry)
+    refusals.mark_waiting_loops(entry)
     refusals.check_barriers(entry)
 
     streams = find_streams(entry)
     gangs = choose_gangs(entry, target.register_bits, target.lanes)
     gang, lane = gangs.place_threads(entry)
-    has_barriers = any(isinstance(op, kernel.BarrierOp) for op in walk(entry))
+    has_phases = any(
+        isinstance(op, kernel.BarrierOp) or refusals.may_need_independence(op) for op in walk(entry)
+    )
     area = BumpAllocator()
-    place_locals(entry, lower_addresses(entry), gangs, gang, lane, has_barriers, area)
+    place_locals(entry, lower_addresses(entry), gangs, gang, lane, has_phases, area)
     rules = ExpansionRules(symbols)
     rules.in_lockstep = add_products if target.register_bits > 128 else _decline
     apply_patterns(entry, rules)
     shapes = Shapes(entry, gangs, partial(is_computation, symbols=symbols))
-    refusals.check_warp_ops(entry, shapes)
+    while causes := refusals.needing_independence(entry, shapes):
+        outline_general_parts(entry, causes, shapes, Outliner(symbols, gangs, gang, lane, area))
+        shapes = Shapes(entry, gangs, shapes.is_pure)
 
     scattered = find_scattered(walk(entry), shapes)
     serial = find_serial(entry, shapes, scattered)

@@ -30,6 +30,7 @@ from ....ir.rewriting import walk
 from ..fission.state import BumpAllocator
 from ..fission.waits import vote_result
 from .gang import Active, Gang, Join
+from .general_parts import GeneralPartOp
 from .masking import Masking
 from .nesting import WhileLoop, all_ancestors, results_with_sources, yielded_by
 from .partition import GangOp
@@ -160,7 +161,7 @@ class Phases:
             if isinstance(op, kernel.BarrierOp) and op.reduce is None:
                 phase += undecided
                 undecided, is_after_barrier = [], True
-            elif isinstance(op, kernel.BarrierOp) or op in self._around_barriers:
+            elif isinstance(op, kernel.BarrierOp | GeneralPartOp) or op in self._around_barriers:
                 self._block_level_op(op, phase + undecided)
                 phase, undecided, is_after_barrier = [], [], False
             elif not is_after_barrier:
@@ -261,6 +262,10 @@ class Phases:
     def _block_level_op(self, op: Operation, phase: list[Operation]) -> None:
         if isinstance(op, kernel.BarrierOp):
             self._vote(op, phase)
+        elif isinstance(op, GeneralPartOp):
+            self._phase(phase)
+            self._b.call(op.callee.root_reference.data, [])
+            self._masking.poll_for_stop()
         elif isinstance(op, scf.IfOp):
             self._branch(op, phase)
         else:

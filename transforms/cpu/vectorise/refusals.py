@@ -1,27 +1,29 @@
 """Decides whether vectorising an entry is legal, and affordable.
 
 Lanes run in lockstep and gangs one after another, so no thread can make progress while another
-waits for it, except at a barrier that the whole block reaches. Each check raises `Unsuitable`, and
-errs towards doing so.
+waits for it, except at a barrier that the whole block reaches. Each check raises `Unsuitable`, or
+names the ops that need a general part, and errs towards doing so.
 """
 
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, func, scf
-from xdsl.dialects.builtin import IndexType, IntegerType
+from xdsl.dialects.builtin import IndexType, IntegerType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, traits_def
 
 from ....analysis import CallGraph, Uniformity
 from ....analysis.graphs import reachable
 from ....dialects import kernel, ptx
 from ....dialects.constants import defining_op
 from ....dialects.kernel.layout import bit_width, is_float
-from ....dialects.traits import is_pure
+from ....dialects.traits import SideEffect, is_pure
 from ....ir.branches import terminator
-from ....ir.builder import predicate
+from ....ir.builder import Builder, predicate
 from ....ir.location import position_of
 from ....ir.rewriting import defined_by, walk
 from ....support.errors import CompileError
+from ..expand.asynchronous import ARRIVALS
 from ..expand.matrices import PRODUCTS
 from ..fission.state import Wait
 from ..fission.waits import NAMING_LANES, wait_of
@@ -51,6 +53,29 @@ class Unsuitable(CompileError):
         position = position_of(op)
         super().__init__(f"the kernel cannot be vectorised: {reason}", position)
         self.reason = f"{position}: {reason}" if position else reason
+
+
+@irdl_op_definition
+class IndependentOp(IRDLOperation):
+    """What follows needs independent threads. It exists only while the pass runs."""
+
+    name = "vectorise.independent"
+    reason = prop_def(StringAttr)
+    traits = traits_def(SideEffect())
+
+
+def _mark(op: Operation, cause: Operation, reason: str) -> None:
+    mark = Builder.before(op).insert(
+        IndependentOp.create(properties={"reason": StringAttr(reason)})
+    )
+    mark.location = cause.location
+
+
+def mark_mbarriers(entry: kernel.FuncOp) -> None:
+    """An arrival takes two steps, between which no other thread may arrive."""
+    for op in walk(entry):
+        if op.name in ARRIVALS:
+            _mark(op, op, "threads arrive at an mbarrier one after another")
 
 
 def check_calls(entry: kernel.FuncOp, graph: CallGraph) -> None:
@@ -117,11 +142,24 @@ def _deciding_op(op: Operation) -> Operation:
     return terminator(op.before_region.block) if isinstance(op, scf.WhileOp) else op
 
 
-def check_warp_ops(entry: kernel.FuncOp, shapes: Shapes) -> None:
-    """The lanes that a warp operation names must be active there, or have exited."""
-    for op in filter(_may_name_idle_lanes, walk(entry)):
-        if any(shapes[condition_of(around)] != UNIFORM for around in ancestors(op)):
-            raise Unsuitable(op, f"the lanes of a warp may not all reach this {op.name} together")
+def needing_independence(entry: kernel.FuncOp, shapes: Shapes) -> dict[Operation, Unsuitable]:
+    """The marks, and the warp operations that may name a lane that is neither active nor gone."""
+    ops = list(walk(entry))
+    uniform = all_ancestors(op for op in ops if isinstance(op, kernel.BarrierOp))
+    reasons: dict[Operation, str] = {}
+    for op in ops:
+        if isinstance(op, IndependentOp):
+            reasons[op] = op.reason.data
+        elif _may_name_idle_lanes(op):
+            branches = (around for around in ancestors(op) if around not in uniform)
+            if any(shapes[condition_of(each)] != UNIFORM for each in branches):
+                reasons[op] = f"the lanes of a warp may not all reach this {op.name} together"
+    return {op: Unsuitable(op, reason) for op, reason in reasons.items()}
+
+
+def may_need_independence(op: Operation) -> bool:
+    """What can be told of that without the shapes."""
+    return isinstance(op, IndependentOp) or (_may_name_idle_lanes(op) and any(ancestors(op)))
 
 
 def _may_name_idle_lanes(op: Operation) -> bool:
@@ -132,14 +170,14 @@ def _may_name_idle_lanes(op: Operation) -> bool:
     return not (isinstance(source, kernel.ActiveMaskOp) and source.parent is op.parent)
 
 
-def check_loops(entry: kernel.FuncOp) -> None:
-    """No thread may wait in a loop for another of its block, which could not run meanwhile."""
+def mark_waiting_loops(entry: kernel.FuncOp) -> None:
+    """In lockstep, a thread that another of its block waits for could not run meanwhile."""
     pauses = [op for op in walk(entry) if wait_of(op) == Wait.PAUSED]
     polls = [op for op in pauses if not isinstance(op, kernel.StoreOp)]
     for loop in all_ancestors(polls):
         if isinstance(loop, scf.WhileOp) and _may_spin(loop):
             poll = next(op for op in polls if loop.is_ancestor(op))
-            raise Unsuitable(poll, f"a loop around this {poll.name} may wait for another thread")
+            _mark(loop, poll, f"a loop around this {poll.name} may wait for another thread")
 
 
 def _may_spin(op: scf.WhileOp) -> bool:
