@@ -16,6 +16,8 @@ COUNTERS = "kernel.counters"
 """On a module that has been through `kernel-profile`: what its counters mean."""
 CPU_LAYOUT = "cpu.layout"
 """On a module that has been through `cpu-bind-context`: what the runtime must know about it."""
+SLOW_TO_OPTIMISE = "cpu.slow_to_optimise"
+"""On a module of vector code: LLVM will take long enough that a launch should not wait for it."""
 
 # On a function.
 

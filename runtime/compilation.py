@@ -233,12 +233,28 @@ class Compilation:
         )
 
     @compiling()
-    def for_cpu_vectors(self, variant: Variant, geometry: Geometry) -> tuple[bytes, Layout] | str:
-        """Code for the vector path, or else the reason why there is none."""
+    def for_cpu_vectors(
+        self, variant: Variant, geometry: Geometry
+    ) -> tuple[bytes | str, Layout] | str:
+        """An object file or LLVM's text for the vector path, or else the reason for neither."""
         request = "vectors", variant, geometry, host.identity()
         return self._build(
             variant, _building(variant), request, lambda c: c.for_cpu_vectors(variant, geometry)
         )
+
+    @compiling()
+    def object_file(self, variant: Variant, text: str, quickly: bool) -> bytes:
+        """What LLVM makes of its text."""
+
+        def build() -> bytes:
+            with step(_building(variant)):
+                return host.compile_object(text, quickly)
+
+        return self._cached(_object_key(text, quickly), build, may_be_stored=lambda: True)
+
+    def has_optimised(self, text: str) -> bool:
+        """Whether the cache has the fast object file for LLVM's text."""
+        return self._cache is not None and self._cache.get(_object_key(text, False)) is not None
 
     def for_gpu(self, arch: str, variant: Variant | None) -> str:
         """The PTX of the whole program, or else of one variant and all variables."""
@@ -342,6 +358,11 @@ def _listed(passes: Any) -> list[Any]:
 
 def _identity(source: Source) -> tuple[str, str]:
     return source.name, hashlib.sha256(source.text.encode(errors="replace")).hexdigest()
+
+
+def _object_key(text: str, quickly: bool) -> str:
+    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+    return key_of("object", digest, quickly, host.identity())
 
 
 def _building(variant: Variant) -> str:

@@ -183,7 +183,9 @@ class Compiler:
 
         return compile_for_cpu(self._module_for(variant), is_checked, self._inserted)
 
-    def for_cpu_vectors(self, variant: Variant, geometry: Geometry) -> tuple[bytes, Layout] | str:
+    def for_cpu_vectors(
+        self, variant: Variant, geometry: Geometry
+    ) -> tuple[bytes | str, Layout] | str:
         """Code for the vector path, or else the reason why there is none."""
         from ..lowering.cpu.compile import compile_vectors_for_cpu
         from ..transforms.cpu.vectorise import Unsuitable

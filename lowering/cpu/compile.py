@@ -66,13 +66,18 @@ def _refuse_launches(module: ModuleOp) -> None:
 def compile_for_cpu(module: ModuleOp, is_checked: bool, inserted: Inserted) -> tuple[bytes, Layout]:
     """Lowers a verified module in place, and gives its object file and what that needs."""
     _refuse_launches(module)
-    return _compile(module, cpu_pipeline(check=is_checked), inserted)
+    text = _lower(module, cpu_pipeline(check=is_checked), inserted)
+    return host.compile_object(text), layout_of(module)
 
 
 def compile_vectors_for_cpu(
     module: ModuleOp, block: Sequence[int], grid_width: int | None, inserted: Inserted
-) -> tuple[bytes, Layout]:
-    """The same by the vector path, for a module with one entry. It may raise `Unsuitable`."""
+) -> tuple[bytes | str, Layout]:
+    """The same by the vector path, for a module with one entry. It may raise `Unsuitable`.
+
+    If LLVM would take long, it gives LLVM's text instead, and leaves it to the caller how far
+    to optimise that.
+    """
     _refuse_launches(module)
     (entry,) = entries(module)
     steps = vector_pipeline(grid_width)
@@ -84,12 +89,12 @@ def compile_vectors_for_cpu(
         set_launch_bound(entry, "block", block)
     elif entry.lanes is None:
         raise Unsuitable(entry, "it has been through kernel-fission")
-    return _compile(module, steps, inserted)
+    text = _lower(module, steps, inserted)
+    is_slow = markers.SLOW_TO_OPTIMISE in module.attributes
+    return text if is_slow else host.compile_object(text), layout_of(module)
 
 
-def _compile(
-    module: ModuleOp, steps: Sequence[ModulePass], inserted: Inserted
-) -> tuple[bytes, Layout]:
+def _lower(module: ModuleOp, steps: Sequence[ModulePass], inserted: Inserted) -> str:
     run_steps(module, steps_for(module, steps), inserted)
     refuse_unconverted(module, "cpu")
-    return host.compile_object(print_llvm(module)), layout_of(module)
+    return print_llvm(module)

@@ -115,12 +115,12 @@ def register_bits() -> int:
     return 512 if "+avx512f" in features else 256 if "+avx2" in features else 128
 
 
-def _new_machine() -> Any:
+def _new_machine(level: int = 2) -> Any:
     llvm, features = _llvm(), _features()
     if register_bits() > 128:  # Under a mask, even a slow gather beats a branch for each lane.
         features += ",+fast-gather"
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=features, opt=2, reloc="pic", codemodel="small"
+        cpu=llvm.get_host_cpu_name(), features=features, opt=level, reloc="pic", codemodel="small"
     )
 
 
@@ -176,10 +176,13 @@ if sys.platform != "win32":  # There it is Python's, for which all workers take 
 
 
 @compiling()
-def compile_object(text: str) -> bytes:
-    """Optimises LLVM's text for this machine, and gives its object file."""
+def compile_object(text: str, quickly: bool = False) -> bytes:
+    """Optimises LLVM's text for this machine, and gives its object file.
+
+    `quickly` takes about a fifth of the time, and gives code that is several times slower.
+    """
     with _lock:
-        llvm, machine = _llvm(), _machine()
+        llvm, machine = _llvm(), _machine(0 if quickly else 2)
         context = llvm.create_context()
         head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
         try:
@@ -193,7 +196,13 @@ def compile_object(text: str) -> bytes:
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
         builder = llvm.create_pass_builder(machine, options)
-        run_and_free(llvm, builder.getModulePassManager(), module, builder)
+        passes = (
+            llvm.create_new_module_pass_manager() if quickly else builder.getModulePassManager()
+        )
+        if quickly:
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+        run_and_free(llvm, passes, module, builder)
         return machine.emit_object(module)
 
 

@@ -19,7 +19,7 @@ from ..allocations import Allocation, array_allocations, extra_allocations
 from ..arguments import Launch
 from ..arrays import Array
 from ..checks import CheckOptions, wants_only_bounds
-from ..description import Variable
+from ..description import Signature, Variable
 from ..device import Bytes, Outcome
 from ..errors import FaultLog, KernelFault, LaunchError
 from ..read_only import guarded, may_write_to
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 _THREADS_WITHOUT_WRAPPING = 1 << 31
 """In a grid with at most this many threads along x, a signed 32-bit index of them cannot wrap."""
+_MOST_QUICK_SECONDS = 0.005
+"""Quick code that has run for so long is optimised before its next launch."""
 _NOT_VECTORISED = "vectorising is turned off"
 _CHECKED = "the run is checked"
 
@@ -116,8 +118,9 @@ class CpuDevice:
         return self._memory.address(variable)
 
     def prepare(self, variant: Variant, launch: Launch) -> None:
-        if not self._code_with_bounds(variant, launch):
-            self._code_for(variant, launch)
+        code, _ = self._code_with_bounds(variant, launch) or self._code_for(variant, launch)
+        if code.optimise is not None:
+            code.optimise()
 
     def _code_for(self, variant: Variant, launch: Launch) -> tuple[Code, CpuPath]:
         widest_grid = _THREADS_WITHOUT_WRAPPING // launch.block[0]
@@ -182,6 +185,9 @@ class CpuDevice:
                 raise
 
     def _run(self, code: Code, path: CpuPath, launch: Launch) -> Outcome:
+        if code.optimise is not None:
+            if launch.is_cooperative or code.quick_seconds > _MOST_QUICK_SECONDS:
+                code.optimise()
         start, recording = time.perf_counter(), None
         if code.layout.counters is not None:
             from ..profile.recording import Recording
@@ -206,7 +212,9 @@ class CpuDevice:
         with self._lock:
             if variant not in self._silent:
                 built = self._compilation.for_cpu(variant, is_checked=False)
-                self._silent[variant] = self._link(variant, *built, launch, is_silent=True)
+                self._silent[variant] = self._link(
+                    variant, *built, launch.signature, is_silent=True
+                )
         variables = self._variable_allocations()
         return run_sample(self._silent[variant], launch, self._memory.constants, variables)
 
@@ -269,18 +277,43 @@ class CpuDevice:
         elif isinstance(built := self._compilation.for_cpu_vectors(variant, geometry), str):
             reason = built
         else:
-            code = self._link(variant, *built, launch)
+            code = self._link_vectors(variant, *built, launch.signature)
             return code, _vector_path(code)
         if variant not in self._general:
             general = self._compilation.for_cpu(variant, is_checked)
-            self._general[variant] = self._link(variant, *general, launch)
+            self._general[variant] = self._link(variant, *general, launch.signature)
         code = self._general[variant]
         if code.layout.lanes > 1:  # The user's own pipeline has vectorised it.
             return code, _vector_path(code)
         return code, CpuPath("general", 1, reason)
 
+    def _link_vectors(
+        self, variant: Variant, built: bytes | str, layout: Layout, signature: Signature
+    ) -> Code:
+        """LLVM's text becomes quick code at first, unless the cache has the optimised one."""
+        if isinstance(built, bytes):
+            return self._link(variant, built, layout, signature)
+        object_file = partial(self._compilation.object_file, variant, built)
+        is_quick = not self._compilation.has_optimised(built)
+        code = self._link(variant, object_file(is_quick), layout, signature)
+
+        def optimise() -> None:
+            with self._lock:
+                if code.optimise is not None:
+                    fast = self._link(variant, object_file(False), layout, signature)
+                    code.owners = code.owners, fast.owners
+                    code.run_grid, code.optimise = fast.run_grid, None
+
+        code.optimise = optimise if is_quick else None
+        return code
+
     def _link(
-        self, variant: Variant, code: bytes, layout: Layout, launch: Launch, is_silent: bool = False
+        self,
+        variant: Variant,
+        code: bytes,
+        layout: Layout,
+        signature: Signature,
+        is_silent: bool = False,
     ) -> Code:
         imports = _host_functions()
         if is_silent:
@@ -295,7 +328,7 @@ class CpuDevice:
         table = np.array(
             [self._memory.address(variables[name]) for name in layout.variables], np.int64
         )
-        offsets = argument_offsets(launch.signature.parameters)
+        offsets = argument_offsets(signature.parameters)
         return Code(_RunGrid(library[entry]), layout, offsets, table.ctypes.data, (library, table))
 
     def can_run(self) -> bool:

@@ -13,6 +13,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import inf, prod
 from time import perf_counter
 
@@ -51,6 +52,9 @@ class Code:
         variables: The address of the table of variables.
         owners: What keeps the code and that table in memory.
         block_seconds: What a block took in the last launch.
+        optimise: None unless this is *quick code*, which LLVM has hardly optimised. Calling it
+            puts the optimised code in its place, even while blocks run.
+        quick_seconds: For how long quick code has run.
     """
 
     run_grid: Callable[[int], int]
@@ -59,6 +63,8 @@ class Code:
     variables: int
     owners: object
     block_seconds: float = inf
+    optimise: Callable[[], None] | None = None
+    quick_seconds: float = 0.0
 
 
 class LaunchMemory:
@@ -116,6 +122,8 @@ def run(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
     """Returns when all blocks have run. Raises the first `KernelFault`."""
     if launch.is_cooperative:
         return _run_together(code, launch, constants)
+    if code.optimise is not None:
+        return _run_quick_code(code, launch, constants)
     layout, blocks = code.layout, prod(launch.grid)
     most_ops = layout.most_ops
     may_be_long = most_ops is None
@@ -176,6 +184,32 @@ def run(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
 
 def _gets_signals() -> bool:
     return threading.get_ident() == threading.main_thread().ident
+
+
+def _run_quick_code(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
+    """If the launch is long, the caller optimises the code, and later claims run the new one."""
+    pool, blocks = workers.take_pool(), prod(launch.grid)
+    team, words = pool.workers(min(workers.core_count(), blocks)), pool.words
+    claim = 1 if code.layout.may_spin else blocks // (_CLAIMS_PER_THREAD * len(team)) + 1
+    memory = LaunchMemory(code, launch, constants, pool, min(claim, _LARGEST_CLAIM))
+
+    def run_claims(worker: ThreadMemory, context: int) -> None:
+        while not code.run_grid(context) and words[_NEXT_BLOCK] < blocks and not words[_STOP]:
+            if code.optimise is None:
+                worker.context.bytes.cast("q")[Slot.MOST_CLAIMS] = UNLIMITED_CLAIMS
+
+    def optimise() -> None:
+        if code.optimise is not None and words[_NEXT_BLOCK] < blocks:
+            code.optimise()
+
+    kept_alive, start = (pool, launch, code), perf_counter()
+    jobs = [
+        Job(partial(run_claims, each), memory.context_for(each, 1), kept_alive) for each in team
+    ]
+    fault = run_jobs(pool, jobs, code, launch, start + (launch.timeout or inf), optimise)
+    code.quick_seconds += perf_counter() - start
+    if fault:
+        raise fault
 
 
 def _run_together(code: Code, launch: Launch, constants: tuple[int, int]) -> None:

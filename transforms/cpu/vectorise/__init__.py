@@ -136,6 +136,8 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     flatten(entry)
     entry.per_block, entry.lanes = UnitAttr(), IntegerAttr(gangs.lanes, i32)
     entry.not_vectorised = None
+    if plan.is_slow_to_optimise:
+        symbols.module.attributes[markers.SLOW_TO_OPTIMISE] = UnitAttr()
 
 
 def _decline(*_: object) -> None:

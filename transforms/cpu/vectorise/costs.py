@@ -19,7 +19,7 @@ from .prefetching import choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
 
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
-_MOST_WEIGHT_INLINED = 600
+_MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 120, 600
 # In units of one op on vectors.
 _COST_OF_A_CALL = 10
 _COST_OF_A_GATHER = 3
@@ -113,6 +113,7 @@ class Plan:
         serial: The branches and loops that run for one lane at a time.
         prefetches: For some accesses, how many bytes ahead a later block will come by.
         streams: The stores that may bypass the caches.
+        is_slow_to_optimise: Whether the first launch should run code that LLVM has not optimised.
         is_compact: Whether LLVM would take so long on the fastest code that it is to be shared.
     """
 
@@ -132,6 +133,8 @@ class Plan:
         self.streams = streams
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
         self.is_compact = weight > _MOST_WEIGHT_INLINED
+        self.is_slow_to_optimise = weight > _MOST_WEIGHT_WAITED_FOR
+        self.weight = weight
 
     def _weight(self, op: Operation) -> float:
         """About the milliseconds that LLVM takes for an op's fastest code, with 32 lanes."""

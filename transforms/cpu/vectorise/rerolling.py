@@ -154,6 +154,8 @@ class _Code:
 
     def _best_within(self, start: int, end: int, period: int) -> _Repetition | None:
         """The first and the last trip may have to stay as they are."""
+        if end - start < max(_LEAST_TRIPS * period, _LEAST_OPS_SAVED):
+            return None
         while start < end and self.ops[start].parent is not self.block:
             start += 1
         while start < end < len(self.ops) and self.ops[end].parent is not self.block:
