@@ -330,7 +330,10 @@ class _Input:
     def compiler(self) -> Compiler:
         with self._lock:
             if self._compiler is None:
-                from .compiler import Compiler
+                from ..dialects.upstream.quick_import import quick_import
+
+                with quick_import():
+                    from .compiler import Compiler
 
                 self._compiler = Compiler(
                     self._given, self._passes, self._target, self._insert_after

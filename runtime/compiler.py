@@ -16,6 +16,7 @@ from ..analysis import verify
 from ..analysis.value_types import check_types
 from ..dialects.kernel import GlobalOp
 from ..dialects.upstream.printing import text_with_locations
+from ..dialects.upstream.quick_import import quick_import
 from ..frontend.cuda.options import CudaOptions
 from ..frontend.ptx.module import PtxFile
 from ..frontend.reader import read_source
@@ -179,7 +180,8 @@ class Compiler:
         return module
 
     def for_cpu(self, variant: Variant, is_checked: bool) -> tuple[bytes, Layout]:
-        from ..lowering.cpu.compile import compile_for_cpu
+        with quick_import():
+            from ..lowering.cpu.compile import compile_for_cpu
 
         return compile_for_cpu(self._module_for(variant), is_checked, self._inserted)
 
@@ -187,8 +189,9 @@ class Compiler:
         self, variant: Variant, geometry: Geometry
     ) -> tuple[bytes | str, Layout] | str:
         """Code for the vector path, or else the reason why there is none."""
-        from ..lowering.cpu.compile import compile_vectors_for_cpu
-        from ..transforms.cpu.vectorise import Unsuitable
+        with quick_import():
+            from ..lowering.cpu.compile import compile_vectors_for_cpu
+            from ..transforms.cpu.vectorise import Unsuitable
 
         try:
             return compile_vectors_for_cpu(self._module_for(variant), *geometry, self._inserted)
