@@ -36,7 +36,7 @@ from .abi import ARGUMENT_BYTES, Checks, Control, FaultSite, Layout, Slot, funct
 from .checker.calls import CheckerCalls
 from .checker.records import PREFIX as CHECKER_PREFIX
 from .entry_points import POINTER, PREFIX, define_entry_points, define_fault_recorder, polled
-from .host import AVX512_FUNCTIONS, HOST_FUNCTIONS, YIELD_IF, has_avx512
+from .host import AVX512_FUNCTIONS, HOST_FUNCTIONS, INSTRUCTIONS, YIELD_IF, has_avx512
 from .layout_attribute import counters_of, set_layout
 from .profiler.calls import bind_report
 from .profiler.records import PREFIX as PROFILER_PREFIX
@@ -115,7 +115,8 @@ def _most_ops(graph: CallGraph, called: Collection[str]) -> int | None:
     counts: dict[str, int] = {}
     for name in (name for group in graph.bottom_up for name in group if name in called):
         ops = list(walk(graph.symbols[name]))
-        if not ops or any(isinstance(op, kernel.StopRequestedOp) for op in ops):
+        is_unknown = not ops and name not in INSTRUCTIONS
+        if is_unknown or any(isinstance(op, kernel.StopRequestedOp) for op in ops):
             return None
         callees = (target for call in graph.calls[name] for target in graph.targets(call))
         counts[name] = len(ops) + sum(counts.get(callee, 0) for callee in callees)

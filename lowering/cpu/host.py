@@ -58,6 +58,9 @@ AVX512_FUNCTIONS = {
 }
 """The number of each one's operands, LLVM's intrinsic, and the operands that fix its rounding."""
 
+INSTRUCTIONS = frozenset((*_HALVES, *AVX512_FUNCTIONS))
+"""The host's functions that take no longer than any other op."""
+
 HOST_FUNCTIONS = {
     **{
         name: f"({', '.join(['vector<16xf32>'] * count)}) -> vector<16xf32>"
