@@ -12,6 +12,7 @@ from random_kernels import ARITHMETIC, BY_CONSTANT, MASK, TESTS, signed
 
 VARIABLES, UNIFORM, BLOCKS, INPUT_BYTES, LOCAL_BYTES = 8, 2, 3, 4096, 32
 SHAPES = [(64,), (32, 2), (16, 4), (8, 4, 2), (37,), (12, 5), (1, 24), (2, 16), (5,), (96,), (1,)]
+SHAPES += [(128,), (8, 8), (4, 8, 2), (16, 8)]
 SMALL = [1, 1, 2, 3, 4, 7, 8, 15, 16, 31, 32, 63, 64, 100]
 NUMBERS = [*SMALL, *(-n & MASK for n in SMALL), 0, *(2**31 + n for n in (-40, -9, -1, 0, 5))]
 COMPARISONS = {

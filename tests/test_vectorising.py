@@ -5,6 +5,7 @@ import mmap
 import os
 import random
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,21 +18,34 @@ from xptx.frontend import read
 from xptx.lowering import to_ptx
 from xptx.lowering.cpu import host
 from xptx.runtime import CompileError, KernelFault, load
+from xptx.transforms.cpu.vectorise import costs, general_parts, refusals, rerolling
 
 EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "12"))
+FIRST_SEED = int(os.environ.get("XPTX_FIRST_SEED", "0"))
 PAGE = mmap.PAGESIZE
 
 
-def check_random(seed, source_of):
+def check_random(seed, source_of, repeats=1):
     rng = random.Random(seed)
     program = random_lanes.generate(rng)
+    program = program._replace(body=program.body[:3] * (repeats - 1) + program.body)
     number, inputs = rng.choice(random_lanes.NUMBERS), rng.randbytes(random_lanes.INPUT_BYTES + 64)
     out = np.zeros(program.output_bytes, "u1")
     kernel = load(source_of(random_lanes.to_text(program), program))["random"]
     arguments = (out, np.frombuffer(inputs, "u1"), number)
-    kernel.launch(random_lanes.BLOCKS, program.block, *arguments, timeout=60)
-    assert out.tobytes() == random_lanes.evaluate(program, number, inputs), kernel.path
+    expected = random_lanes.evaluate(program, number, inputs)
+    for _ in ("perhaps quick code", "optimised code"):
+        out[:] = 0
+        kernel.launch(random_lanes.BLOCKS, program.block, *arguments, timeout=60)
+        assert out.tobytes() == expected, kernel.path
+        kernel.compile(random_lanes.BLOCKS, program.block)
     return kernel.path
+
+
+def vector_ir(lanes, text, program):
+    block = ",".join(map(str, program.block))
+    passes = f"kernel-specialise{{block={block}}},kernel-vectorise{{lanes={lanes}}}"
+    return str(transformed(text, passes))
 
 
 WAYS = {
@@ -44,12 +58,8 @@ WAYS = {
         )
     ),
     "for any block": lambda text, _: transformed(text, "kernel-vectorise"),
-    "from vector IR": lambda text, program: str(
-        transformed(
-            text,
-            f"kernel-specialise{{block={','.join(map(str, program.block))}}},kernel-vectorise{{lanes=4}}",
-        )
-    ),
+    "from vector IR": partial(vector_ir, 4),
+    "with the most lanes and rows": partial(vector_ir, 64),
 }
 
 
@@ -277,11 +287,34 @@ def test_a_kernel_with_vectors_of_its_own():
         load(source.replace("<4x", "<2x2x"))["k"].launch(1, 1, data)
 
 
-@pytest.mark.parametrize("seed", range(EXAMPLES // 2))
+FEW_SEEDS = range(FIRST_SEED, FIRST_SEED + EXAMPLES // 3)
+
+
+@pytest.mark.parametrize("seed", FEW_SEEDS)
 def test_compact_code_gives_the_same_results(seed, monkeypatch):
-    monkeypatch.setenv("XPTX_CACHE_DIR", "off")
-    monkeypatch.setattr("xptx.transforms.cpu.vectorise.costs._MOST_WEIGHT_INLINED", -1)
+    monkeypatch.setattr(costs, "_MOST_WEIGHT_INLINED", -1)
     check_random(seed, WAYS["as it is"])
+
+
+@pytest.mark.parametrize("seed", FEW_SEEDS)
+def test_rerolled_code_gives_the_same_results(seed, monkeypatch):
+    monkeypatch.setattr(rerolling, "_LEAST_OPS_SAVED", 8)
+    monkeypatch.setattr(rerolling, "_LEAST_OPS_IN_A_TRIP", 2)
+    check_random(seed, WAYS["as it is"], repeats=5)
+
+
+@pytest.mark.parametrize("seed", FEW_SEEDS)
+def test_a_general_part_may_start_anywhere(seed, monkeypatch):
+    def mark_some_stores(entry):
+        stores = [op for op in entry.walk() if op.name == "kernel.store"]
+        for op in random.Random(seed).sample(stores, 2):
+            refusals._mark(op, op, "the test says so")
+
+    monkeypatch.setattr(refusals, "mark_waiting_loops", mark_some_stores)
+    monkeypatch.setattr(general_parts, "_LARGEST_SHARE", 1)
+    way = "from vector IR" if seed % 2 else "as it is"
+    reason = check_random(seed, WAYS[way]).reason
+    assert "the test says so" in reason or reason.endswith("reach this barrier together")
 
 
 @pytest.mark.cuda_extra

@@ -98,6 +98,7 @@ class CpuDevice:
         self._wants_only_bounds = wants_only_bounds(check) and not compilation.has_insertions
         self._origins: dict[Variant, set[int]] = {}
         self._needing_checker: set[Variant] = set()
+        self._prepared: set[str] = set()
         self._compilation = compilation
         self._code: dict[tuple[Variant, Geometry], tuple[Code, CpuPath]] = {}
         self._general: dict[Variant, Code] = {}
@@ -118,6 +119,7 @@ class CpuDevice:
         return self._memory.address(variable)
 
     def prepare(self, variant: Variant, launch: Launch) -> None:
+        self._prepared.add(variant.kernel)
         code, _ = self._code_with_bounds(variant, launch) or self._code_for(variant, launch)
         if code.optimise is not None:
             code.optimise()
@@ -290,11 +292,11 @@ class CpuDevice:
     def _link_vectors(
         self, variant: Variant, built: bytes | str, layout: Layout, signature: Signature
     ) -> Code:
-        """LLVM's text becomes quick code at first, unless the cache has the optimised one."""
+        """LLVM's text becomes quick code at first, unless it is compiled ahead or cached."""
         if isinstance(built, bytes):
             return self._link(variant, built, layout, signature)
         object_file = partial(self._compilation.object_file, variant, built)
-        is_quick = not self._compilation.has_optimised(built)
+        is_quick = not (variant.kernel in self._prepared or self._compilation.has_optimised(built))
         code = self._link(variant, object_file(is_quick), layout, signature)
 
         def optimise() -> None:

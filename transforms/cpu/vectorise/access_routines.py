@@ -50,8 +50,10 @@ class AccessRoutines(ScatteringRoutines):
             b = pointer.builder
             if self._space == Space.SHARED and not self._is_store:
                 return self.unmasked(step, pointer, values)  # It has a margin on either side.
-            with b.when(bits.eq(self._routines.all_lanes)):
-                emit_return(b, self.unmasked(step, pointer, values))
+            are_masks_free = self._routines.register_bits == 512 and self._space == Space.GLOBAL
+            if step != 1 or self._streams or not are_masks_free:
+                with b.when(bits.eq(self._routines.all_lanes)):
+                    emit_return(b, self.unmasked(step, pointer, values))
             if self._space == Space.SHARED:
                 return self._blended(step, pointer, bits, values)
             if step == self._count == 1:

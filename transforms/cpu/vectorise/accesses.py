@@ -94,7 +94,8 @@ def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]
         if op in gang.plan.streams and count == 1 and gang.lanes * size_of(of) >= CACHE_LINE:
             routines.stream()
         else:
-            first = pointer if index is None else element_address(pointer, index, scale)
+            own = index if index is None or shape.stride is not None else extract(index, 0)
+            first = pointer if own is None else element_address(pointer, own, scale)
             prefetch(first, gang.lanes * size_of(of) * count, distance)
     if index is None:
         assert shape.stride is not None

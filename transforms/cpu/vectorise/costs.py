@@ -23,6 +23,8 @@ _MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 120, 600
 # In units of one op on vectors.
 _COST_OF_A_CALL = 10
 _COST_OF_A_GATHER = 3
+_COST_OF_LEAVING_A_ROW = 6
+"""An access of neighbouring values would have to fetch a cache line for each."""
 
 _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
 _STRUCTURE = scf.IfOp | scf.WhileOp | scf.ConditionOp | scf.YieldOp
@@ -70,6 +72,8 @@ def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSA
         if isinstance(op, _LOAD_OR_STORE | kernel.AtomicOp | kernel.CompareExchangeOp):
             if op.operands[0] in scattered:
                 gathers += 1
+            elif shapes[op.operands[0]] != UNIFORM:
+                work += _COST_OF_LEAVING_A_ROW
         elif isinstance(op, func.CallOp) and shapes.is_pure(op):
             work += _COST_OF_A_CALL
         elif is_pure(op):
@@ -111,7 +115,7 @@ class Plan:
     Attributes:
         scattered: The values that are unlikely to be consecutive across the lanes.
         serial: The branches and loops that run for one lane at a time.
-        prefetches: For some accesses, how many bytes ahead a later block will come by.
+        prefetches: For some accesses, how many bytes ahead a later gang will come by.
         streams: The stores that may bypass the caches.
         is_slow_to_optimise: Whether the first launch should run code that LLVM has not optimised.
         is_compact: Whether LLVM would take so long on the fastest code that it is to be shared.
@@ -129,12 +133,11 @@ class Plan:
         ops = list(walk(entry))
         self.scattered = find_scattered(ops, shapes)
         self.serial = serial
-        self.prefetches = choose_prefetches(ops, partition, shapes)
+        self.prefetches = choose_prefetches(ops, partition, shapes, self.scattered)
         self.streams = streams
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
         self.is_compact = weight > _MOST_WEIGHT_INLINED
         self.is_slow_to_optimise = weight > _MOST_WEIGHT_WAITED_FOR
-        self.weight = weight
 
     def _weight(self, op: Operation) -> float:
         """About the milliseconds that LLVM takes for an op's fastest code, with 32 lanes."""

@@ -85,6 +85,7 @@ class _Code:
         self._by_identity: dict[int, int] = {}
         self.ops = [op for op in walk(block) if not isinstance(op, arith.ConstantOp)][:-1]
         self.is_long = len(self.ops) > _LEAST_OPS_SAVED
+        self._positions = {op: position for position, op in enumerate(self.ops)}
         self.places = {
             value: (position, index)
             for position, op in enumerate(self.ops if self.is_long else ())
@@ -148,29 +149,25 @@ class _Code:
         for position, change in enumerate((*changes, None)):
             is_alike = position - period < start or change == changes[position - period]
             if change is None or not is_alike:
-                if repetition := self._best_within(start, position + period, period):
-                    yield repetition
+                yield from self._within(start, position + period, period)
                 start = position + 1 if change is None else position - period + 1
 
-    def _best_within(self, start: int, end: int, period: int) -> _Repetition | None:
-        """The first and the last trip may have to stay as they are."""
-        if end - start < max(_LEAST_TRIPS * period, _LEAST_OPS_SAVED):
-            return None
-        while start < end and self.ops[start].parent is not self.block:
-            start += 1
-        while start < end < len(self.ops) and self.ops[end].parent is not self.block:
-            end -= 1
+    def _within(self, start: int, end: int, period: int) -> Iterator[_Repetition]:
+        """The loops in a stretch of like ops. Some trips may have to stay as they are."""
         body = period * -(-_LEAST_OPS_IN_A_TRIP // period)
-        for first, last in ((0, 0), (1, 0), (0, 1), (1, 1)):
-            trips = (end - start - (first + last) * period) // body
-            each = _Repetition(start + first * period, body, trips)
-            if trips >= _LEAST_TRIPS and each.saved >= _LEAST_OPS_SAVED and self._is_loop(each):
-                return each
-        return None
+        while end - start >= max(_LEAST_TRIPS * body, _LEAST_OPS_SAVED + body):
+            if self.ops[start].parent is not self.block:
+                start += 1
+            elif not self._needs_only_previous_trip(start, body):
+                start += period
+            else:
+                trips = self._trips_until_used(start, body, (end - start) // body)
+                each = _Repetition(start, body, trips)
+                if trips >= _LEAST_TRIPS and each.saved >= _LEAST_OPS_SAVED:
+                    yield each
+                start = each.end
 
-    def _is_loop(self, repetition: _Repetition) -> bool:
-        """Whether a trip needs only the one before it, and what follows needs only the last."""
-        start, period, _ = repetition
+    def _needs_only_previous_trip(self, start: int, period: int) -> bool:
         for position in range(start, start + period):
             if (change := self.change(position, period)) is None:
                 return False
@@ -180,9 +177,19 @@ class _Code:
                     return False
                 if use == _Use.COUNTERPART and defined_at < start - period:
                     return False
-        within = set(self.ops[start : repetition.end])
-        earlier = self.ops[start : repetition.end - period]
-        return all(use.operation in within for op in earlier for v in op.results for use in v.uses)
+        return True
+
+    def _trips_until_used(self, start: int, period: int, most: int) -> int:
+        """A loop ends with the first trip of which more than the next one needs a value."""
+        for trip in range(most):
+            first = start + trip * period
+            end = first + min(2, most - trip) * period
+            uses = (
+                use for op in self.ops[first : first + period] for v in op.results for use in v.uses
+            )
+            if any(self._positions.get(use.operation, end) >= end for use in uses):
+                return trip + 1
+        return most
 
 
 def _step(op: Operation, old: SSAValue, new: SSAValue) -> int | None:

@@ -35,9 +35,6 @@ def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) ->
     if any(map(_needs_whole_warp, ops)):
         return Partition.into_warps(block)
     lanes_per_register = register_bits // 32
-    import os
-
-    lanes = int(os.environ.get("L", lanes or 0))
     if lanes:
         return Partition.cheapest(block, lanes_per_register, lanes).widened(lanes)
     ids = [op for op in ops if isinstance(op, kernel.ThreadIdOp)]
