@@ -44,9 +44,12 @@ MBARRIER = """unsigned long long state; int is_over = 0;
     asm volatile("{.reg .pred p; mbarrier.test_wait.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
                  : "=r"(is_over) : "r"(address), "l"(state) : "memory");
   x = out[96 + (t + 40) % 96];"""
-IN_A_LOOP = (
-    f"for (int i = 0; i < 3 + n; ++i) {{ {LOCK} __syncthreads(); if (x == data[i]) return; }}"
-)
+IN_A_LOOP = f"""for (int i = 0; i < 3 + n; ++i) {{
+    out[96 + t] = i;
+    {LOCK}
+    __syncthreads();
+    if (x == data[i]) return;
+  }}"""
 
 
 def launched(part, timeout=60):

@@ -182,10 +182,13 @@ if sys.platform != "win32":  # There it is Python's, for which all workers take 
 def compile_object(text: str, quickly: bool = False) -> bytes:
     """Optimises LLVM's text for this machine, and gives its object file.
 
-    `quickly` takes about a fifth of the time, and gives code that is several times slower.
+    `quickly` takes about a quarter of the time, and gives code that is several times slower.
     """
     with _lock:
-        llvm, machine = _llvm(), _machine(0 if quickly else 2)
+        llvm, machine = (
+            _llvm(),
+            _machine(1 if quickly else 2),
+        )  # At 0, LLVM 22 aborts on some masks.
         context = llvm.create_context()
         head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
         try:

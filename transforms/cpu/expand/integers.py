@@ -112,11 +112,11 @@ def _dot_product(instruction: Instruction, left: Term, right: Term, total: Term)
 
 def divide(mnemonic: str, signed: bool, left: Term, right: Term) -> Term:
     """Division that never traps. Dividing by zero gives all ones; the one overflow wraps."""
-    by_zero = may_trap = right.eq(0)
-    if signed:  # The new divisor depends on the old one alone, so that a uniform one stays so.
-        negates = right.eq(-1)
-        left, may_trap = negates.select(-left, left), by_zero | negates
-    return by_zero.select(-1, integer_division(mnemonic, signed, left, may_trap.select(1, right)))
+    by_zero = right.eq(0)
+    # The new divisor depends on the old one alone, so that a uniform one stays so.
+    divisor = (by_zero | right.eq(-1) if signed else by_zero).select(1, right)
+    dividend = right.eq(-1).select(-left, left) if signed else left
+    return by_zero.select(-1, integer_division(mnemonic, signed, dividend, divisor))
 
 
 @expands("div rem", floats=False)

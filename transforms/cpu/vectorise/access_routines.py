@@ -58,6 +58,12 @@ class AccessRoutines(ScatteringRoutines):
                 return self._blended(step, pointer, bits, values)
             if step == self._count == 1:
                 return self._masked(pointer, bits, *values)
+            if step == -1:
+                backwards = range(self._lanes - 1, -1, -1)
+                start = pointer.offset(backwards[0] * stride)
+                mirrored = pack(shuffle(unpack(bits, self._lanes), backwards))
+                loaded = self._masked(start, mirrored, *(shuffle(v, backwards) for v in values))
+                return [shuffle(each, backwards) for each in loaded]
             return self._call(f"by{stride}.masked", [pointer, bits, *values], some_lanes, "shared")
 
         def some_lanes(pointer: Term, bits: Term, *values: Term) -> Sequence[Term]:

@@ -32,9 +32,13 @@ def _exp2(routines: Routines, x: Term, flushes: bool = False) -> Term:
     return x.compare("olt", -126.0 if flushes else -160.0).select(0.0, result)
 
 
+def _fma_down(routines: Routines, *operands: Term) -> Term:
+    return _instruction(routines, "fma_down", *operands)
+
+
 FASTER: dict[str, Callable[..., Term]] = {
     "ptx.ex2.approx.f32": _exp2,
     "ptx.ex2.approx.ftz.f32": partial(_exp2, flushes=True),
-    "ptx.fma.rm.f32.small": lambda routines, *terms: _instruction(routines, "fma_down", *terms),
+    "ptx.fma.rm.f32.small": _fma_down,
 }
 """By the name of the expansion. Each takes the routines and the operands."""

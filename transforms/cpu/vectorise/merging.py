@@ -88,6 +88,7 @@ def _movable_together(block: Block, shapes: Shapes) -> Iterator[tuple[_Kind, lis
             yield own, pending.pop(own)
         if own.type != i1 and size_of(own.type) <= 8:
             pending.setdefault(own, []).append(op)
+    yield from pending.items()
 
 
 def _may_conflict(first: _Kind, second: _Kind) -> bool:

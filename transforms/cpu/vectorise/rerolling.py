@@ -104,7 +104,9 @@ class _Code:
         return chosen
 
     def _kind(self, op: Operation) -> Hashable:
-        """An op that may report its position is like no other."""
+        """An op that may report its position is like none elsewhere. A buffer is like no other."""
+        if isinstance(op, kernel.LocalOp):
+            return op
         is_access = isinstance(op, _ACCESSES)
         is_silent = is_access or op.regions or is_pure(op) or has(op, kernel.Convergent)
         is_silent = is_silent or isinstance(op, scf.YieldOp | scf.ConditionOp | kernel.AtomicOp)
