@@ -59,11 +59,7 @@ class AccessRoutines(ScatteringRoutines):
             if step == self._count == 1:
                 return self._masked(pointer, bits, *values)
             if step == -1:
-                backwards = range(self._lanes - 1, -1, -1)
-                start = pointer.offset(backwards[0] * stride)
-                mirrored = pack(shuffle(unpack(bits, self._lanes), backwards))
-                loaded = self._masked(start, mirrored, *(shuffle(v, backwards) for v in values))
-                return [shuffle(each, backwards) for each in loaded]
+                return self._masked_backwards(pointer, bits, *values)
             return self._call(f"by{stride}.masked", [pointer, bits, *values], some_lanes, "shared")
 
         def some_lanes(pointer: Term, bits: Term, *values: Term) -> Sequence[Term]:
@@ -199,6 +195,23 @@ class AccessRoutines(ScatteringRoutines):
             self._store_by_registers(lanes_per_register, pointer, bits, values)
         else:
             _masked_store(pointer, unpack(bits, self._lanes), values)
+        return []
+
+    def _masked_backwards(
+        self, pointer: Term, bits: Term, values: Term | None = None
+    ) -> list[Term]:
+        order = range(self._lanes - 1, -1, -1)
+        start, mask = (
+            pointer.offset(-order[0] * self._size),
+            shuffle(unpack(bits, self._lanes), order),
+        )
+        if values is None:
+            return [
+                shuffle(
+                    pointer.builder.make(kernel.MaskedLoadOp, [start, mask], *self._results), order
+                )
+            ]
+        _masked_store(start, mask, shuffle(values, order))
         return []
 
     def _store_by_registers(self, lanes: int, pointer: Term, bits: Term, values: Term) -> None:

@@ -19,7 +19,7 @@ from .prefetching import choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
 
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
-_MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 120, 600
+_MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 200, 600
 # In units of one op on vectors.
 _COST_OF_A_CALL = 10
 _COST_OF_A_GATHER = 3
