@@ -76,6 +76,10 @@ def test_the_runtime_api(part):
     assert ran("./runtime", part).stdout == "done\n"
 
 
+def test_threads_that_pin_memory_at_once():
+    assert {ran("./runtime", "pinning").stdout for _ in range(4)} == {"done\n"}
+
+
 def test_what_is_missing_is_named_once():
     done = ran("./runtime", "devices")
     assert done.stderr == "xptx-exec: warning: cudaFreeMipmappedArray is not supported\n"

@@ -100,7 +100,9 @@ class Channel:
         return int.from_bytes(self._receive(4), "little", signed=True)
 
     def map_host_memory(self, address: int, size: int) -> None:
+        """Waits until that is done, since another thread may get an address there right after."""
         self._unsent.append(_COMMAND.pack(_MAP, address, size, 0, 0))
+        self.read(address, 1)
 
     def _flush(self) -> None:
         if self._unsent:

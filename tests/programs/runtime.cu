@@ -329,6 +329,18 @@ static void passes() {
   printf("%d %d\n", values[0], values[7]);
 }
 
+// Each of these threads may be the first to ask for pinned memory.
+static void pinning() {
+  std::vector<std::thread> threads;
+  OK(cudaFree(0));
+  for (int n = 0; n < 16; n++)
+    threads.emplace_back([n] {
+      volatile int* pinned;
+      NEED(!cudaMallocHost((void**)&pinned, 4) && (*pinned = n, *pinned == n));
+    });
+  for (auto& each : threads) each.join();
+}
+
 void conditions();
 
 int main(int count, char** names) {
@@ -338,7 +350,7 @@ int main(int count, char** names) {
       {"textures", textures},   {"forks", forks},       {"printing", printing},
       {"asserting", asserting}, {"crashing", crashing}, {"overrunning", overrunning},
       {"passes", passes},       {"timing", timing},     {"conditions", conditions},
-      {"unwritten", unwritten}};
+      {"unwritten", unwritten}, {"pinning", pinning}};
   for (int i = 1; i < count; i++) parts.at(names[i])();
   puts("done");
 }

@@ -9,18 +9,18 @@ Each routine tests at run time for a cheaper pattern, and calls the routine for 
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.dialects.builtin import i1, i32, i64
 
-from ....dialects import kernel
 from ....dialects.kernel import Space
-from ....dialects.kernel.layout import element_of, lanes_of, vector_of
+from ....dialects.kernel.layout import element_of, lanes_of
 from ....ir.builder import Term
 from ....ir.vectors import Buffer, extract, pack, series, shuffle, splat, unpack
 from .routines import emit_return
 from .scattering import ScatteringRoutines, element_address
 from .shapes import HUGE_STRIDE
-from .spans import load_span, store_span
+from .spans import load_span, masked_store, store_span
 from .streaming import store_streaming
 
 _WIDEST_GAP = 3
@@ -56,15 +56,9 @@ class AccessRoutines(ScatteringRoutines):
                     emit_return(b, self.unmasked(step, pointer, values))
             if self._space == Space.SHARED:
                 return self._blended(step, pointer, bits, values)
-            if step == self._count == 1:
-                return self._masked(pointer, bits, *values)
-            if step == -1:
-                return self._masked_backwards(pointer, bits, *values)
-            return self._call(f"by{stride}.masked", [pointer, bits, *values], some_lanes, "shared")
-
-        def some_lanes(pointer: Term, bits: Term, *values: Term) -> Sequence[Term]:
-            zero = pointer.builder.constant(0, i32 if abs(stride) < HUGE_STRIDE else i64)
-            return self._some_lanes(1, pointer, series(zero, stride, self._lanes), bits, *values)
+            is_inlined = step == 1 or (gap == 0 and not self._routines.is_compact)
+            name, inlining = f"by{stride}.masked", "inline" if is_inlined else "shared"
+            return self._call(name, [pointer, bits, *values], partial(self._masked, step), inlining)
 
         def lane_after_lane(pointer: Term, bits: Term, *values: Term) -> Sequence[Term]:
             def address_of(first: Term, lane: int) -> Term:
@@ -74,7 +68,8 @@ class AccessRoutines(ScatteringRoutines):
             if not self._always_gathers:
                 with b.when(bits.eq(self._routines.all_lanes)):
                     emit_return(b, self._all_lanes(pointer, address_of, values))
-            return some_lanes(pointer, bits, *values)
+            zero = b.constant(0, i32 if abs(stride) < HUGE_STRIDE else i64)
+            return self._some_lanes(1, pointer, series(zero, stride, self._lanes), bits, *values)
 
         if is_span:
             return self._call(f"by{stride}", arguments, as_span)
@@ -186,32 +181,15 @@ class AccessRoutines(ScatteringRoutines):
         store_span(pointer, step, list(map(mask.select, values, old)), self._group)
         return []
 
-    def _masked(self, pointer: Term, bits: Term, values: Term | None = None) -> list[Term]:
-        if values is None:
-            operands, of = [pointer, unpack(bits, self._lanes)], vector_of(self._of, self._lanes)
-            return [pointer.builder.make(kernel.MaskedLoadOp, operands, of)]
-        lanes_per_register = self._routines.register_bits // (8 * self._size)
-        if lanes_per_register < self._lanes and self._routines.register_bits < 512:
-            self._store_by_registers(lanes_per_register, pointer, bits, values)
+    def _masked(self, step: int, pointer: Term, bits: Term, *values: Term) -> list[Term]:
+        register_bits = self._routines.register_bits
+        lanes_per_register = register_bits // (8 * self._size)
+        if not self._is_store:
+            return load_span(pointer, step, self._results, self._group, unpack(bits, self._lanes))
+        if step == 1 and lanes_per_register < self._lanes and register_bits < 512:
+            self._store_by_registers(lanes_per_register, pointer, bits, *values)
         else:
-            _masked_store(pointer, unpack(bits, self._lanes), values)
-        return []
-
-    def _masked_backwards(
-        self, pointer: Term, bits: Term, values: Term | None = None
-    ) -> list[Term]:
-        order = range(self._lanes - 1, -1, -1)
-        start, mask = (
-            pointer.offset(-order[0] * self._size),
-            shuffle(unpack(bits, self._lanes), order),
-        )
-        if values is None:
-            return [
-                shuffle(
-                    pointer.builder.make(kernel.MaskedLoadOp, [start, mask], *self._results), order
-                )
-            ]
-        _masked_store(start, mask, shuffle(values, order))
+            store_span(pointer, step, values, self._group, unpack(bits, self._lanes))
         return []
 
     def _store_by_registers(self, lanes: int, pointer: Term, bits: Term, values: Term) -> None:
@@ -225,7 +203,7 @@ class AccessRoutines(ScatteringRoutines):
             with b.when(own_bits.eq((1 << lanes) - 1)):
                 start.store(part)
                 b.jump(following)
-            _masked_store(start, unpack(own_bits.resize(i32), lanes), part)
+            masked_store(start, unpack(own_bits.resize(i32), lanes), part)
             b.jump(following)
             b.block = following
 
@@ -233,11 +211,6 @@ class AccessRoutines(ScatteringRoutines):
 def _holds(mask: Term, bits: Term) -> Term:
     """Whether a mask is true in all the lanes in `bits`."""
     return (pack(mask) & bits).eq(bits)
-
-
-def _masked_store(pointer: Term, mask: Term, values: Term) -> None:
-    operands = (pointer.value, mask.value, values.value)
-    pointer.builder.insert(kernel.MaskedStoreOp.create(operands=operands))
 
 
 def _exchange(vector: Term, distance: Term) -> Term:

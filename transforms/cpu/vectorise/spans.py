@@ -1,49 +1,71 @@
 """Loads and stores of values that lie a few apart, as whole vectors and shuffles.
 
 Each lane has one or more consecutive values, and the next lane's start `step` values further on.
-The lanes go in groups that fill a register, since LLVM is slow to split a wider shuffle.
+The lanes go in groups that fill a register, since LLVM is slow to split a wider shuffle. With a
+`mask`, only the values of its lanes are touched.
 """
 
 from collections.abc import Sequence
 
 from xdsl.ir import Attribute
 
+from ....dialects import kernel
 from ....dialects.kernel.layout import element_of, lanes_of, size_of, vector_of
 from ....ir.builder import Term
-from ....ir.vectors import concatenate, shuffle, split
+from ....ir.vectors import concatenate, shuffle
 
 
-def load_span(pointer: Term, step: int, types: Sequence[Attribute], group: int) -> list[Term]:
+def load_span(
+    pointer: Term, step: int, types: Sequence[Attribute], group: int, mask: Term | None = None
+) -> list[Term]:
     """It also reads what lies between the lanes' values, but nothing before or after them all."""
     lanes, of, distance = lanes_of(types[0]), element_of(types[0]), abs(step)
-    if step == 1:
-        return [pointer.load(types[0])]
     gap = distance - len(types)
-    group = min(group, lanes // 2) if gap else group
+    group = lanes if distance == 1 else min(group, lanes // 2) if gap else group
     parts: list[list[Term]] = []
     for first in range(0, lanes, group):
         back = gap if first + group == lanes else 0
-        start = _lowest(step, lanes) + first * distance - back
-        whole = pointer.load(vector_of(of, group * distance), start * size_of(of))
+        start = pointer.offset((_lowest(step, lanes) + first * distance - back) * size_of(of))
+        whole_type = vector_of(of, group * distance)
+        if mask is None:
+            whole = start.load(whole_type)
+        else:
+            places = (divmod(place - back, distance) for place in range(group * distance))
+            owners = [first + lane if index < len(types) else lanes for lane, index in places]
+            wanted = _in_order(mask, step)
+            wanted = shuffle(wanted, owners, mask.like(0)) if gap else _picked(wanted, owners)
+            whole = pointer.builder.make(kernel.MaskedLoadOp, [start, wanted], whole_type)
         ends = range(back, back + len(types))
-        parts.append([shuffle(whole, range(end, end + group * distance, distance)) for end in ends])
+        parts.append([_picked(whole, range(end, end + group * distance, distance)) for end in ends])
     return [_in_order(concatenate(each), step) for each in zip(*parts, strict=True)]
 
 
-def store_span(pointer: Term, step: int, values: Sequence[Term], group: int) -> None:
+def store_span(
+    pointer: Term, step: int, values: Sequence[Term], group: int, mask: Term | None = None
+) -> None:
     """Nothing may lie between the lanes' values."""
-    count, lanes = len(values), lanes_of(values[0].type)
-    if step == 1:
-        pointer.store(values[0])
-        return
+    count, lanes, size = len(values), lanes_of(values[0].type), size_of(element_of(values[0].type))
+    group = lanes if count == 1 else group
     order = [index * group + lane for lane in range(group) for index in range(count)]
-    groups = zip(*(split(_in_order(each, step), group) for each in values), strict=True)
-    for number, parts in enumerate(groups):
-        padded = (parts * 2)[: 1 << (count - 1).bit_length()]
-        start = _lowest(step, lanes) + number * group * count
-        pointer.store(
-            shuffle(concatenate(padded), order), start * size_of(element_of(parts[0].type))
-        )
+    values = [_in_order(each, step) for each in values]
+    for first in range(0, lanes, group):
+        parts = [_picked(each, range(first, first + group)) for each in values]
+        whole = _picked(concatenate((parts * 2)[: 1 << (count - 1).bit_length()]), order)
+        start = pointer.offset((_lowest(step, lanes) + first * count) * size)
+        if mask is None:
+            start.store(whole)
+        else:
+            owners = [first + place // count for place in range(group * count)]
+            masked_store(start, _picked(_in_order(mask, step), owners), whole)
+
+
+def masked_store(pointer: Term, mask: Term, values: Term) -> None:
+    operands = (pointer.value, mask.value, values.value)
+    pointer.builder.insert(kernel.MaskedStoreOp.create(operands=operands))
+
+
+def _picked(vector: Term, lanes: Sequence[int]) -> Term:
+    return vector if list(lanes) == list(range(lanes_of(vector.type))) else shuffle(vector, lanes)
 
 
 def _lowest(step: int, lanes: int) -> int:
