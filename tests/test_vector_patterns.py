@@ -94,6 +94,26 @@ def test_indices_in_a_few_runs():
         assert out.tolist() == expected.tolist()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="it protects pages")
+@pytest.mark.parametrize("bits", [256, 512])
+def test_indices_that_stay_near_each_other(bits, monkeypatch):
+    monkeypatch.setattr(host, "register_bits", lambda: bits)
+    source = """__global__ void k(float* in, float* out, int up, int over, int gap) {
+      __shared__ float tile[512];
+      int t = threadIdx.x, at = (t << up) * 15 / over - (t & gap - 1);
+      for (int i = t; i < 512; i += 128) tile[i] = -i;
+      __syncthreads();
+      out[t] = in[at], out[t + 128] = tile[at];
+    }"""
+    kernel, t = compiled(source, 128), np.arange(128)
+    for up, over, gap in ((0, 30, 1), (1, 15, 4), (1, 15, 16), (1, 15, 1), (0, 7, 1), (0, 5, 2)):
+        at = (t << up) * 15 // over - (t & gap - 1)
+        data = before_a_hole(at.max() + 1, "f4")
+        data[:] = np.arange(data.size)
+        kernel.launch(1, 128, data, out := np.zeros(256, "f4"), up, over, gap)
+        assert out.tolist() == [*at, *-at]
+
+
 def test_a_large_launch_streams_its_output_at_any_alignment():
     source = """__global__ void k(int* out, int n) {
       int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -4,6 +4,7 @@ Each routine tests at run time for a cheaper pattern, and calls the routine for 
 
     varying, extended  ->  strided  ->  one vector access, with or without a mask
                        ->  exchanged  ->  the same, and shuffles
+                       ->  near  ->  two vector loads for each register, and a permutation
                        ->  a few runs  ->  the same for each
                        ->  scattered  ->  a gather, or one scalar access for each lane
 """
@@ -13,10 +14,23 @@ from functools import partial
 
 from xdsl.dialects.builtin import i1, i32, i64
 
+from ....dialects import kernel
 from ....dialects.kernel import Space
-from ....dialects.kernel.layout import element_of, lanes_of
+from ....dialects.kernel.layout import element_of, lanes_of, vector_of
 from ....ir.builder import Term
-from ....ir.vectors import Buffer, extract, pack, series, shuffle, splat, unpack
+from ....ir.vectors import (
+    Buffer,
+    all_of,
+    concatenate,
+    extract,
+    pack,
+    permute,
+    series,
+    shuffle,
+    splat,
+    split,
+    unpack,
+)
 from .routines import emit_return
 from .scattering import ScatteringRoutines, element_address
 from .shapes import HUGE_STRIDE
@@ -114,11 +128,46 @@ class AccessRoutines(ScatteringRoutines):
                     loaded = self._one_lane(element_address(pointer, first, scale), ())
                     emit_return(b, [splat(value, self._lanes) for value in loaded])
             if scale * stride == self._size and self._count == 1:
+                if self._size == 4 and not self._is_store and self._routines.register_bits > 128:
+                    self._return_if_near(scale, stride, pointer, indices, bits)
                 self._return_if_few_runs(scale, stride, pointer, indices, bits, *values)
                 self._return_if_exchanged(scale, stride, pointer, indices, bits, *values)
             return self.scattered(scale, [pointer, indices, bits, *values])
 
         return self._call(f"irregular{scale}.i{arguments[1].width}", arguments, build, "shared")
+
+    def _return_if_near(
+        self, scale: int, stride: int, pointer: Term, indices: Term, bits: Term
+    ) -> None:
+        """Each register's lanes may rise within two registers of memory, as in a butterfly."""
+        b, lanes, group = pointer.builder, range(self._lanes), self._group
+        first = shuffle(indices, (lane - lane % group for lane in lanes))
+        last = shuffle(indices, (lane | group - 1 for lane in lanes))
+        distances = indices - first
+        is_near = (distances & ~(stride * (2 * group - 1))).eq(0)
+        are_near = all_of(is_near & first.sle(indices) & indices.sle(last))
+
+        def pick(start: Term, places: Term) -> list[Term]:
+            of, halves = vector_of(self._of, group), list[Term]()
+            for offset in (0, group):
+                half = start.offset(offset * self._size)
+                if self._space == Space.SHARED:
+                    halves.append(half.load(of))
+                    continue
+                own = series(places.builder.constant(offset), 1, group)
+                mask = own.ule(shuffle(places, [group - 1] * group))
+                halves.append(half.builder.make(kernel.MaskedLoadOp, [half, mask], of))
+            return [places.ult(group).select(*(permute(each, places) for each in halves))]
+
+        with b.when(are_near & bits.eq(self._routines.all_lanes)):
+            places = split(distances.resize(i32) >> stride.bit_length() - 1, group)
+            starts = (element_address(pointer, extract(indices, n), scale) for n in lanes[::group])
+            name, types = f"{self._name}.near", [vector_of(self._of, group)]
+            picked = [
+                self._routines.call(name, each, types, pick)[0]
+                for each in zip(starts, places, strict=True)
+            ]
+            emit_return(b, [concatenate(picked)])
 
     def _return_if_few_runs(
         self, scale: int, stride: int, pointer: Term, indices: Term, bits: Term, *values: Term

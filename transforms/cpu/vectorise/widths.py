@@ -23,10 +23,11 @@ _MOST_FLOATS, _MOST_LIVE_FLOATS = 150, 9
 _MOST_ACCESSES = 40
 """A kernel with more would take too long to compile with more lanes than a warp, or with rows."""
 _VALUES_THAT_OUTWEIGH_AN_ACCESS = 20
-_SPARE_REGISTERS = {128: 16, 256: 16, 512: 28}
-"""By their width, how many registers the values that live throughout a loop may take."""
+_REGISTERS = {128: 16, 256: 16, 512: 32}
+"""How many there are of each width."""
 
 _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
+_KEEPS_CONSECUTIVE = arith.AddiOp | arith.ExtSIOp | arith.ExtUIOp | arith.IndexCastOp
 
 
 def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) -> Partition:
@@ -37,24 +38,26 @@ def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) ->
     lanes_per_register = register_bits // 32
     if lanes:
         return Partition.cheapest(block, lanes_per_register, lanes).widened(lanes)
-    ids = [op for op in ops if isinstance(op, kernel.ThreadIdOp)]
-    by_lane = forward_slice(op.result for op in ids if op.axis.data == kernel.Axis.X)
-    if _walks_own_rows(ops, by_lane):
+    if _walks_own_rows(ops):
         return Partition.cheapest(block, lanes_per_register, lanes_per_register)
 
     varying = forward_slice(value for op in ops if has(op, kernel.Varying) for value in op.results)
     loops = [op for op in ops if isinstance(op, scf.WhileOp)]
-    count = _registers_for_each_vector(loops, varying, _SPARE_REGISTERS[register_bits])
+    registers = _REGISTERS[register_bits]
+    count = _registers_for_each_vector(loops, varying, registers)
     accesses = sum(isinstance(op, _LOAD_OR_STORE) and op.address in varying for op in ops)
     most = WIDTHS[-1] if accesses <= _MOST_ACCESSES else WARP_SIZE
     gangs = Partition.cheapest(
         block, lanes_per_register, min(min(count, 4) * lanes_per_register, most)
     )
 
+    ids = [op for op in ops if isinstance(op, kernel.ThreadIdOp)]
+    by_lane = forward_slice(op.result for op in ids if op.axis.data == kernel.Axis.X)
     by_row = forward_slice(op.result for op in ids if op.axis.data != kernel.Axis.X)
     would_diverge = any(each in by_row and each not in by_lane for each in map(condition_of, loops))
     computes = bool(loops) or len(varying) >= _VALUES_THAT_OUTWEIGH_AN_ACCESS * accesses
     if accesses <= _MOST_ACCESSES and computes and not would_diverge:
+        count = _registers_for_each_vector(loops, varying, registers - 1)  # Rows need some more.
         return gangs.widened(min(count * lanes_per_register, most))
     return gangs
 
@@ -66,15 +69,18 @@ def _needs_whole_warp(op: Operation) -> bool:
     return has(op, kernel.Convergent) and not has(op, kernel.Barrier)
 
 
-def _walks_own_rows(ops: Sequence[Operation], by_lane: Collection[SSAValue]) -> bool:
+def _walks_own_rows(ops: Sequence[Operation]) -> bool:
     """Whether a loop loads at the lane times an unknown number. Such rows may share a cache set."""
-    rows = forward_slice(
-        op.result
-        for op in ops
-        if isinstance(op, arith.MuliOp)
-        and sum(each in by_lane for each in op.operands) == 1
-        and all(literal(each) is None for each in op.operands)
-    )
+    consecutive: set[SSAValue] = set()
+    products: list[SSAValue] = []
+    for op in ops:
+        is_x = isinstance(op, kernel.ThreadIdOp) and op.axis.data == kernel.Axis.X
+        count = sum(each in consecutive for each in op.operands)
+        if is_x or (count == 1 and isinstance(op, _KEEPS_CONSECUTIVE)):
+            consecutive.update(op.results)
+        elif count == 1 and isinstance(op, arith.MuliOp):
+            products += op.results if all(literal(each) is None for each in op.operands) else ()
+    rows = forward_slice(products)
     return any(
         isinstance(op, kernel.LoadOp) and op.address in rows and is_in_loop(op) for op in ops
     )
