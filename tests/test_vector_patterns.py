@@ -10,6 +10,7 @@ import pytest
 from support import transformed
 from xptx.lowering.cpu import host
 from xptx.runtime import load
+from xptx.transforms.cpu.vectorise import streaming
 
 pytestmark = pytest.mark.cuda_extra
 PAGE = mmap.PAGESIZE
@@ -114,7 +115,8 @@ def test_indices_that_stay_near_each_other(bits, monkeypatch):
         assert out.tolist() == [*at, *-at]
 
 
-def test_a_large_launch_streams_its_output_at_any_alignment():
+def test_a_large_launch_streams_its_output_at_any_alignment(monkeypatch):
+    monkeypatch.setattr(streaming, "_LEAST_BYTES", 1 << 16)
     source = """__global__ void k(int* out, int n) {
       int i = blockIdx.x * blockDim.x + threadIdx.x;
       if (i < n) out[i] = i;
@@ -122,7 +124,7 @@ def test_a_large_launch_streams_its_output_at_any_alignment():
     passes = "kernel-specialise{block=256},kernel-vectorise"
     assert "kernel.streaming" in str(transformed(source, passes))
     assert "kernel.streaming" not in str(transformed(source.replace("= i;", "+= i;"), passes))
-    kernel, n = compiled(source, 256), 5_000_003
+    kernel, n = compiled(source, 256), 50_003
     for start in (0, 1, 4):
         out = np.zeros(n + 8, "i4")
         kernel.launch(n // 256 + 1, 256, out[start:], n)

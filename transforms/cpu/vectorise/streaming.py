@@ -21,7 +21,7 @@ from .nesting import forward_slice, is_in_loop
 from .prefetching import ROW_DISTANCE, prefetch
 from .routines import Routines
 
-_LEAST_BYTES = 16 << 20
+_LEAST_BYTES = 64 << 20
 _LEAST_THREADS_IN_A_ROW = 128
 _ALIGNMENT = 16
 """The narrowest vectors that stream need this, and NumPy's arrays have it."""

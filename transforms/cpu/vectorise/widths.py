@@ -27,6 +27,7 @@ _REGISTERS = {128: 16, 256: 16, 512: 32}
 """How many there are of each width."""
 
 _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
+_SHARED = kernel.pointer(kernel.Space.SHARED)
 _KEEPS_CONSECUTIVE = arith.AddiOp | arith.ExtSIOp | arith.ExtUIOp | arith.IndexCastOp
 
 
@@ -81,9 +82,8 @@ def _walks_own_rows(ops: Sequence[Operation]) -> bool:
         elif count == 1 and isinstance(op, arith.MuliOp):
             products += op.results if all(literal(each) is None for each in op.operands) else ()
     rows = forward_slice(products)
-    return any(
-        isinstance(op, kernel.LoadOp) and op.address in rows and is_in_loop(op) for op in ops
-    )
+    loads = (op for op in ops if isinstance(op, kernel.LoadOp) and op.address.type != _SHARED)
+    return any(op.address in rows and is_in_loop(op) for op in loads)
 
 
 def _registers_for_each_vector(
