@@ -312,7 +312,7 @@ def test_a_general_part_may_start_anywhere(seed, monkeypatch):
 
     monkeypatch.setattr(refusals, "mark_waiting_loops", mark_some_stores)
     monkeypatch.setattr(general_parts, "_LARGEST_SHARE", 1)
-    way = "from vector IR" if seed % 2 else "as it is"
+    way = ("as it is", "from vector IR", "for any block", "with the most lanes and rows")[seed % 4]
     reason = check_random(seed, WAYS[way]).reason
     assert "the test says so" in reason or reason.endswith("reach this barrier together")
 

@@ -9,12 +9,13 @@
                                         }
 
 It inlines all calls, structures the control flow, and cuts it at the barriers. Values that are
-uniform or affine in the lane stay scalars. A lane that is masked off touches no memory and does
+uniform or affine in the lane stay scalars. A lane that is masked off changes no memory and does
 not trap. The result is for the CPU only, and computes what that of `kernel-fission` does.
 
-An entry whose threads may have to make progress independently is left as it is, with the reason
-in its attribute `not_vectorised`. `cpu-vectorise` is the same as a step of the CPU's pipeline: it
-takes a legalised module, and refuses such an entry.
+Where threads may have to make progress independently, they run one at a time up to the next
+barrier. An entry that cannot be vectorised is left as it is, with the reason in its attribute
+`not_vectorised`. `cpu-vectorise` is the same as a step of the CPU's pipeline: it takes a legalised
+module, and refuses such an entry.
 """
 
 from dataclasses import dataclass
@@ -54,9 +55,10 @@ from .arithmetic import is_computation
 from .control import structure_for_masks
 from .costs import Plan, find_scattered, find_serial
 from .gang import Gang
-from .general_parts import Outliner, outline_general_parts
+from .general_parts import outline_general_parts
 from .local_memory import place_locals
 from .merging import merge_accesses
+from .outlining import Outliner
 from .partition import WIDTHS
 from .phases import Phases
 from .products import add_products

@@ -5,7 +5,7 @@
     extended    the same, after a test that the index does not wrap within the gang
     varying     the same if a test finds the addresses consecutive, or else a gather or a scatter
 
-An idle lane touches no memory.
+An idle lane changes no memory, and reads only shared memory.
 """
 
 from xdsl.dialects.builtin import i1, i32

@@ -1,4 +1,4 @@
-"""Choices that only affect speed: what not to vectorise, what to expect of addresses, and more."""
+"""Choices that only affect speed: what to leave scalar, and how much code to give to LLVM."""
 
 from collections.abc import Collection, Iterable
 

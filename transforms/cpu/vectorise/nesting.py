@@ -7,6 +7,7 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from ....analysis.graphs import reachable
 from ....ir.branches import terminator
+from ....ir.rewriting import walk
 
 
 class WhileLoop:
@@ -55,6 +56,10 @@ def ancestors(op: Operation) -> Iterator[scf.IfOp | scf.WhileOp]:
     while isinstance(around, scf.IfOp | scf.WhileOp):
         yield around
         around = around.parent_op()
+
+
+def with_nested(ops: Iterable[Operation]) -> list[Operation]:
+    return [inner for op in ops for inner in (op, *walk(op))]
 
 
 def is_in_loop(op: Operation) -> bool:

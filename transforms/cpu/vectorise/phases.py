@@ -30,9 +30,9 @@ from ....ir.rewriting import walk
 from ..fission.state import BumpAllocator
 from ..fission.waits import vote_result
 from .gang import Active, Gang, Join
-from .general_parts import GeneralPartOp
 from .masking import Masking
-from .nesting import WhileLoop, all_ancestors, results_with_sources, yielded_by
+from .nesting import WhileLoop, all_ancestors, results_with_sources, with_nested, yielded_by
+from .outlining import GeneralPartOp
 from .partition import GangOp
 from .range_tests import is_range_test
 from .shapes import UNIFORM
@@ -184,7 +184,7 @@ class Phases:
         per_gang = self._hoist(ops)
         if not per_gang and not endings:
             return
-        within = {last, *(inner for op in per_gang for inner in (op, *walk(op)))}
+        within = {last, *with_nested(per_gang)}
         with b.count(partition.gang_count(b)) as number:
             gang.number = number
             latch = b.new_block()

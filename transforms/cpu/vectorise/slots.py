@@ -1,4 +1,4 @@
-"""What each gang keeps in the block's scratch memory from one phase to the next.
+"""What each gang keeps in memory from one phase to the next.
 
 A *slot* has an array for each part of a value, with an element for each gang. So a value keeps its
 shape: an affine one takes one scalar for a gang, and not a vector.
@@ -98,8 +98,13 @@ class Slots:
         return [
             (value, target)
             for value, target in moves
-            if self._slot_of(target) is not self._slots.get(value) and not is_poison(value)
+            if self._slot_of(target) is not self._slots.get(value)
+            and not (is_poison(value) and self._is_always_defined(self._slots[target]))
         ]
+
+    def _is_always_defined(self, slot: _Slot) -> bool:
+        """LLVM knows that a new slot on the stack is undefined, and a test of it would be fatal."""
+        return all(array.memory is self._scratch.result for array in slot)
 
     def parallel_copy(self, moves: Sequence[Move]) -> None:
         """Fills the slots of the targets. All values are read before any slot is written."""
