@@ -98,6 +98,11 @@ def test_a_random_kernel_gives_the_results_of_the_host(seed, oracle):
     check(seed, case, expected, routes(seed, case))
 
 
+def test_gathers_on_which_llvm_would_loop_for_ever_with_avx512(tmp_path):
+    case = case_of(seed := 20009)
+    check(seed, case, *host_results([case], tmp_path), routes(seed, case))
+
+
 @pytest.mark.parametrize("seed", SEEDS if "XPTX_EXAMPLES" in os.environ else SEEDS[:6])
 def test_a_checked_random_kernel_has_no_fault(seed, oracle):
     case, expected = oracle(seed)

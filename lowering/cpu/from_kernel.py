@@ -4,18 +4,26 @@ LLVM fits the vectors to those of the host.
 """
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntegerType, UnitAttr, i1, i8, i16, i32, i64
+from xdsl.dialects.builtin import IntegerType, UnitAttr, f32, f64, i1, i8, i16, i32, i64
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects import kernel, markers
 from ...dialects import llvm as more
 from ...dialects.kernel import Order, Update
-from ...dialects.kernel.layout import is_float, lanes_of, size_of, vector_of
+from ...dialects.kernel.layout import is_float, lanes_of, shaped_like, size_of, vector_of
 from ...ir.builder import Builder, Term, integer
 from ...ir.rewriting import Replacement, rewrites
 from ...ir.vectors import numbers, splat
-from ..llvm.building import POINTER, byte_offset, call_intrinsic, intrinsic, number, position
+from ..llvm.building import (
+    POINTER,
+    byte_offset,
+    call_intrinsic,
+    fenced,
+    intrinsic,
+    number,
+    position,
+)
 from ..llvm.from_kernel import KernelToLlvm, address_of_access
 from . import host
 
@@ -33,6 +41,12 @@ _OPERATIONS = {
 
 def _ordering(order: Order) -> Attribute:
     return number(more.ORDERINGS[_ORDERINGS[order]])
+
+
+def hidden(value: Term) -> Term:
+    """The same integers of 32 or 64 bits, of which LLVM knows nothing. It costs no instruction."""
+    b, of = value.builder, shaped_like(value.type, f32 if value.width == 32 else f64)
+    return b.make(llvm.BitcastOp, [fenced(b.make(llvm.BitcastOp, [value], of))], value.type)
 
 
 def _read(b: Builder, name: str, address: Term, mask: Term, to: Attribute) -> Term:
@@ -134,6 +148,8 @@ class CpuKernelToLlvm(KernelToLlvm):
     def _gather(self, b: Builder, op: kernel.GatherOp) -> Replacement:
         to = self.result_type(op)
         properties = {**byte_offset(), "elem_type": llvm.LLVMArrayType(op.scale.value.data, i8)}
-        operands, pointers = [b[op.address], b[op.indices]], vector_of(POINTER, lanes_of(to))
+        # LLVM 22 may move a constant between the address and the indices for ever.
+        operands = [b[op.address], hidden(b[op.indices])]
+        pointers = vector_of(POINTER, lanes_of(to))
         addresses = b.make(more.GEPOp, operands, pointers, properties)
         return _read(b, "masked.gather", addresses, b[op.mask], to)

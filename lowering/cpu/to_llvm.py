@@ -12,13 +12,13 @@ from xdsl.ir import Attribute, Operation
 from ...dialects import kernel, markers
 from ...dialects import llvm as more
 from ...dialects.constants import defining_op
-from ...dialects.kernel.layout import bit_width, element_of, lanes_of, shaped_like
+from ...dialects.kernel.layout import bit_width, element_of, lanes_of
 from ...ir.builder import Builder, Term
 from ...ir.conversion import ConversionBuilder
 from ...ir.rewriting import Replacement, rewrites
 from ...ir.symbols import Symbols, is_exported
 from ...transforms.cpu.expand.halves import is_half
-from ..llvm.building import call, fenced, intrinsic, number
+from ..llvm.building import call, intrinsic, number
 from ..llvm.from_arith import INTRINSICS, ArithToLlvm
 from ..llvm.from_cf import CfToLlvm
 from ..llvm.from_func import FuncToLlvm
@@ -26,7 +26,7 @@ from ..llvm.from_math import LIBRARY_FUNCTIONS, MathToLlvm, library_name
 from ..llvm.from_vector import VectorToLlvm
 from ..llvm.rules import LlvmTarget, LlvmTypes
 from .entry_points import PREFIX
-from .from_kernel import CpuKernelToLlvm
+from .from_kernel import CpuKernelToLlvm, hidden
 
 _INLINING = {"inline": ["alwaysinline"], "shared": ["noinline"], "cold": ["noinline", "cold"]}
 
@@ -60,12 +60,6 @@ class CpuMathToLlvm(MathToLlvm):
         return 1.0 / b[op.operand].sqrt()
 
 
-def _hidden(value: Term) -> Term:
-    """The same integers of 32 or 64 bits, of which LLVM knows nothing. It costs no instruction."""
-    b, of = value.builder, shaped_like(value.type, f32 if value.width == 32 else f64)
-    return b.make(llvm.BitcastOp, [fenced(b.make(llvm.BitcastOp, [value], of))], value.type)
-
-
 def _is_wide_product(value: Term) -> bool:
     is_wide = lanes_of(value.type) > 0 and element_of(value.type) == i64
     return is_wide and isinstance(defining_op(value.value), llvm.MulOp | arith.MuliOp)
@@ -85,7 +79,7 @@ class CpuArithToLlvm(ArithToLlvm):
         result = self.counterpart(b, op)
         if not isinstance(op, arith.ShLIOp) and _is_wide_product(value):
             # LLVM 22 would take 16 of these bits from `pmulhw`, and forget their sign.
-            result = _hidden(result)
+            result = hidden(result)
         is_constant = isinstance(defining_op(amount.value), llvm.ConstantOp | arith.ConstantOp)
         return result if is_constant else _frozen(result)
 
@@ -98,7 +92,7 @@ class CpuArithToLlvm(ArithToLlvm):
         """Shifts of odd widths have been widened for LLVM's sake, and it must not undo that."""
         value, to = b[op.operands[0]], self.result_type(op)
         if value.width in (32, 64) and bit_width(element_of(to)).bit_count() > 1:
-            value = _hidden(value)
+            value = hidden(value)
         return b.make(llvm.TruncOp, [value], to)
 
     @rewrites(arith.MinimumfOp, arith.MaximumfOp)
