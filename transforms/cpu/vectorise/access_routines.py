@@ -93,7 +93,8 @@ class AccessRoutines(StridedRoutines):
                 own = series(places.builder.constant(offset), 1, group)
                 mask = own.ule(shuffle(places, [group - 1] * group))
                 halves.append(half.builder.make(kernel.MaskedLoadOp, [half, mask], of))
-            return [places.ult(group).select(*(permute(each, places) for each in halves))]
+            low, high = (permute(each, places) for each in halves)
+            return [places.ult(group).select(low, high)]
 
         with b.when(are_near & bits.eq(self._routines.all_lanes)):
             places = split(distances.resize(i32) >> stride.bit_length() - 1, group)

@@ -43,7 +43,7 @@ class ScatteringRoutines:
         self._size = size_of(of)
         self._count = count
         self._is_store = is_store
-        self._name = f"{'store' if is_store else 'load'}.{space}.{count}x{of}"
+        self._name: str = f"{'store' if is_store else 'load'}.{space}.{count}x{of}"
         self._results = [] if is_store else [vector_of(of, self._lanes)] * count
         self._can_gather = not is_store and self._size >= 4
         self._always_gathers = self._can_gather and count == 1 and routines.register_bits == 512
