@@ -214,3 +214,14 @@ def test_unrolled_code_becomes_a_loop_again(kept):
     assert out.tolist() == (a ^ b ^ early).tolist()
     vectorised = str(transformed(source, "kernel-specialise{block=64},kernel-vectorise"))
     assert vectorised.count("kernel.store") < 100
+
+
+@pytest.mark.parametrize("block", [4, 8, 16, 32, 64, 128])
+def test_halves_widen_in_gangs_of_every_width(block, monkeypatch):
+    monkeypatch.setattr(host, "register_bits", lambda: 512)
+    source = """#include <cuda_fp16.h>
+    __global__ void k(__half* in, float* out) { out[threadIdx.x] = in[threadIdx.x]; }"""
+    data, out = np.linspace(-3, 7, block, dtype="f2"), np.zeros(block, "f4")
+    kernel = compiled(source, block)
+    kernel.launch(1, block, data, out)
+    assert (kernel.path.name, out.tolist()) == ("vector", data.astype("f4").tolist())

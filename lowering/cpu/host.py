@@ -48,7 +48,7 @@ define i64 @xptx.clock() nounwind {{
   ret i64 %sum
 }}"""
 
-_HALVES = {f"xptx.widen_halves{lanes}": lanes for lanes in (4, 8, 16, 32)}
+_HALVES = {f"xptx.widen_halves{lanes}": lanes for lanes in (4, 8, 16, 32, 64)}
 
 _FLOATS = "<16 x float>"
 AVX512_FUNCTIONS = {
