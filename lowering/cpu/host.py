@@ -185,10 +185,8 @@ def compile_object(text: str, quickly: bool = False) -> bytes:
     `quickly` takes about a quarter of the time, and gives code that is several times slower.
     """
     with _lock:
-        llvm, machine = (
-            _llvm(),
-            _machine(1 if quickly else 2),
-        )  # At 0, LLVM 22 aborts on some masks.
+        llvm = _llvm()
+        machine = _machine(1 if quickly else 2)  # At 0, LLVM 22 aborts on some masks.
         context = llvm.create_context()
         head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
         try:
@@ -202,12 +200,12 @@ def compile_object(text: str, quickly: bool = False) -> bytes:
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
         builder = llvm.create_pass_builder(machine, options)
-        passes = (
-            llvm.create_new_module_pass_manager() if quickly else builder.getModulePassManager()
-        )
         if quickly:
+            passes = llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()
             passes.add_simplify_cfg_pass()
+        else:
+            passes = builder.getModulePassManager()
         run_and_free(llvm, passes, module, builder)
         return machine.emit_object(module)
 

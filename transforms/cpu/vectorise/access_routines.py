@@ -3,9 +3,9 @@
 Each routine tests at run time for a cheaper pattern, and calls the routine for that:
 
     varying, extended  ->  strided  ->  one vector access, with or without a mask
-                       ->  exchanged  ->  the same, and shuffles
                        ->  near  ->  two vector loads for each register, and a permutation
-                       ->  a few runs  ->  the same for each
+                       ->  a few runs  ->  one vector access for each
+                       ->  exchanged  ->  one vector access, and shuffles
                        ->  scattered  ->  a gather, or one scalar access for each lane
 """
 

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from ....analysis.graphs import reachable
 from ....ir.branches import terminator
-from ....ir.rewriting import walk
+from ....ir.rewriting import defined_by, walk
 
 
 class WhileLoop:
@@ -60,6 +60,13 @@ def ancestors(op: Operation) -> Iterator[scf.IfOp | scf.WhileOp]:
 
 def with_nested(ops: Iterable[Operation]) -> list[Operation]:
     return [inner for op in ops for inner in (op, *walk(op))]
+
+
+def captured_by(ops: Sequence[Operation]) -> list[SSAValue]:
+    """The values that these ops use and that none of them defines, in the order of first use."""
+    defined = {value for op in ops for value in defined_by(op)}
+    used = dict.fromkeys(value for op in ops for value in op.operands)
+    return [value for value in used if value not in defined]
 
 
 def is_in_loop(op: Operation) -> bool:

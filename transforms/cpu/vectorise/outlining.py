@@ -19,7 +19,7 @@ from ....dialects.kernel.functions import MAX_THREADS
 from ....dialects.kernel.layout import size_of
 from ....dialects.traits import SideEffect
 from ....ir.builder import Builder, Term
-from ....ir.rewriting import defined_by, erase, replace, walk
+from ....ir.rewriting import erase, replace, walk
 from ....ir.symbols import Symbols, referenced_symbol
 from ....ir.thread_ids import block_sizes, linear_id
 from ...legalise.flatten import flatten
@@ -27,7 +27,7 @@ from ..fission import SplitPhases
 from ..fission.state import BumpAllocator
 from ..reconverge import Reconverge
 from .addresses import new_pointer
-from .nesting import with_nested
+from .nesting import captured_by, with_nested
 from .partition import Partition
 from .prefetching import CACHE_LINE
 from .refusals import IndependentOp
@@ -81,8 +81,7 @@ class Outliner:
     def outline(self, part: Sequence[Operation], shapes: Shapes, reason: str) -> None:
         end, ops = part[-1].next_op, with_nested(part)
         assert end is not None
-        within, defined = set(ops), {value for op in ops for value in defined_by(op)}
-        used = (value for op in ops for value in op.operands if value not in defined)
+        within, captured = set(ops), captured_by(ops)
         results = [
             value
             for op in part
@@ -105,7 +104,7 @@ class Outliner:
         _exit_unless(has_entered[own])
         has_entered[own] = inner.constant(0, i1)
 
-        given = {value: self._pass_in(value, thread, own) for value in dict.fromkeys(used)}
+        given = {value: self._pass_in(value, thread, own) for value in captured}
         gang = inner[self._pass_in(self._gang, thread, own)]
         for op in part:
             op.detach()

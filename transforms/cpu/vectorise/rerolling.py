@@ -22,7 +22,7 @@ from ....dialects import kernel
 from ....dialects.constants import literal, signed_literal
 from ....dialects.traits import has, is_pure
 from ....ir.builder import Builder, Term
-from ....ir.rewriting import defined_by, walk
+from ....ir.rewriting import defined_by, erase, walk
 from .addresses import offset_of
 
 _LEAST_OPS_SAVED = 200
@@ -251,8 +251,7 @@ def _roll(code: _Code, repetition: _Repetition) -> None:
         last.replace_uses_with_if(result, lambda use: use.operation not in within)
     for op in reversed(outermost):
         if op.parent is code.block:
-            op.detach()
-            op.drop_all_references()
+            erase(op)
 
 
 class _Body:

@@ -11,23 +11,19 @@ from ....dialects import kernel
 from ....dialects.kernel.layout import vector_of
 from ....ir.branches import terminator
 from ....ir.builder import Builder, Term
-from ....ir.rewriting import defined_by, walk
 from ....ir.vectors import lane_by_lane
 from .gang import Gang
-from .nesting import body_of
+from .nesting import body_of, captured_by, with_nested
 
 
 def emit_serial(gang: Gang, op: scf.IfOp | scf.WhileOp) -> None:
     """The copy is flattened later."""
-    b, ops = gang.b, [op, *walk(op)]
-    defined = {value for inner in ops for value in defined_by(inner)}
-    used = dict.fromkeys(value for inner in ops for value in inner.operands)
-    captured = [value for value in used if value not in defined]
+    b, captured = gang.b, captured_by(with_nested([op]))
 
     def run_lane(scalars: list[Term]) -> list[Term]:
         mapping = {old: new.value for old, new in zip(captured, scalars, strict=True)}
         copy = b.insert(op.clone(mapping))
-        for loop in [each for each in (copy, *walk(copy)) if isinstance(each, scf.WhileOp)]:
+        for loop in [each for each in with_nested([copy]) if isinstance(each, scf.WhileOp)]:
             latch = Builder.before(terminator(loop.after_region.block))
             must_stop = latch.add(kernel.StopRequestedOp())
             latch.insert(scf.IfOp(must_stop.value, [], [kernel.ExitOp(), scf.YieldOp()]))

@@ -5,7 +5,7 @@ store only streams if the kernel never reads its array, and the launch writes mo
 """
 
 from xdsl.dialects.builtin import UnitAttr, i64
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from ....analysis.pointers.objects import MemoryObject, Objects
@@ -36,17 +36,19 @@ def find_streams(entry: kernel.FuncOp) -> set[Operation]:
     block, ops = launch_bound(entry, "block"), list(walk(entry))
     if block is None or block[0] < _LEAST_THREADS_IN_A_ROW:
         return set()
-    objects, read = Objects(entry), set[MemoryObject]()
+    addresses: list[SSAValue | None] = []
     for op in ops:
         if op.regions or has(op, IsTerminator) or isinstance(op, kernel.WarpOp):
             continue
         if (accesses := accesses_of(op)) is None or accesses.is_ordered or has(op, kernel.Barrier):
             return set()
-        for address in accesses.reads:
-            found = None if address is None else objects.objects_of(address)
-            if found is None:
-                return set()
-            read.update(found)
+        addresses += accesses.reads
+    objects, read = Objects(entry), set[MemoryObject]()
+    for address in addresses:
+        found = None if address is None else objects.objects_of(address)
+        if found is None:
+            return set()
+        read.update(found)
     by_block = forward_slice(op.result for op in ops if isinstance(op, kernel.BlockIdOp))
     stores = (op for op in ops if isinstance(op, kernel.StoreOp) and not is_in_loop(op))
     return {
