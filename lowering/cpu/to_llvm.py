@@ -7,6 +7,7 @@ from functools import cached_property
 
 from xdsl.dialects import arith, func, llvm, math
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, UnitAttr, f32, f64, i16, i64
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation
 
 from ...dialects import kernel, markers
@@ -27,6 +28,7 @@ from ..llvm.from_vector import VectorToLlvm
 from ..llvm.rules import LlvmTarget, LlvmTypes
 from .entry_points import PREFIX
 from .from_kernel import CpuKernelToLlvm, hidden
+from .reciprocal_root import can_estimate, estimated_reciprocal_root
 
 _INLINING = {"inline": ["alwaysinline"], "shared": ["noinline"], "cold": ["noinline", "cold"]}
 
@@ -57,7 +59,10 @@ class CpuMathToLlvm(MathToLlvm):
 
     @rewrites(math.RsqrtOp)
     def _reciprocal_root(self, b: Builder, op: math.RsqrtOp) -> Replacement:
-        return 1.0 / b[op.operand].sqrt()
+        x = b[op.operand]
+        if FastMathFlag.APPROX_FUNC in op.fastmath.data and can_estimate(x):
+            return estimated_reciprocal_root(x)
+        return 1.0 / x.sqrt()
 
 
 def _is_wide_product(value: Term) -> bool:

@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 
 from ...dialects import llvm as more
+from ...dialects.kernel.layout import element_of, vector_of
 from ...ir.builder import Builder, Term
 
 POINTER = llvm.LLVMPointerType()
@@ -109,6 +110,11 @@ def call_intrinsic(
 
 def intrinsic(b: Builder, name: str, operands: Sequence[Term], result: Attribute) -> Term:
     return b[call_intrinsic(b, name, operands, result).results[0]]
+
+
+def shuffled(left: Term, right: Term, lanes: Sequence[int]) -> Term:
+    of, mask = vector_of(element_of(left.type), len(lanes)), DenseArrayBase.from_list(i32, lanes)
+    return left.builder.make(llvm.ShuffleVectorOp, [left, right], of, {"mask": mask})
 
 
 def fenced(value: Term) -> Term:

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import DenseArrayBase, i32
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects import llvm as more
 from ...dialects.kernel.layout import lanes_of
 from ...ir.builder import Builder, Term
 from ...ir.rewriting import Replacement, rewrites
+from .building import shuffled
 from .rules import ToLlvm
 
 if TYPE_CHECKING:  # It is slow to load, and few kernels for a GPU have its ops.
     from xdsl.dialects import vector
-
-
-def _shuffle(left: Term, right: Term, lanes: Sequence[int], to: Attribute) -> Term:
-    mask = DenseArrayBase.from_list(i32, lanes)
-    return left.builder.make(llvm.ShuffleVectorOp, [left, right], to, {"mask": mask})
 
 
 def _lane(b: Builder, op: vector.ExtractOp | vector.InsertOp, part: SSAValue) -> Term:
@@ -40,13 +34,13 @@ class VectorToLlvm(ToLlvm):
             return None
         empty = b.make(more.PoisonOp, (), to := self.result_type(op))
         first = b.make(llvm.InsertElementOp, [empty, b[op.source], b.constant(0)])
-        return _shuffle(first, empty, [0] * lanes_of(to), to)
+        return shuffled(first, empty, [0] * lanes_of(to))
 
     @rewrites("vector.shuffle")
     def _shuffle(self, b: Builder, op: vector.ShuffleOp) -> Replacement:
         if lanes_of(op.v1.type) != lanes_of(op.v2.type):
             raise VerifyException("its two vectors must have one type")
-        return _shuffle(b[op.v1], b[op.v2], op.mask.get_values(), self.result_type(op))
+        return shuffled(b[op.v1], b[op.v2], op.mask.get_values())
 
     @rewrites("vector.extract")
     def _extract(self, b: Builder, op: vector.ExtractOp) -> Replacement:

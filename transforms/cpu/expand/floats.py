@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import f32, f64, i32
 from xdsl.ir import Attribute
 
@@ -34,7 +35,6 @@ _APPROXIMATIONS: dict[str, Callable[[Term], Term]] = {
     "lg2": elementary.log2,
     "ex2": elementary.exp2,
     "tanh": elementary.tanh,
-    "rsqrt": lambda x: 1.0 / x.sqrt(),
 }
 
 
@@ -142,7 +142,15 @@ def host_function(instruction: Instruction) -> HostFunction | None:
     return HostFunction(f"xptx.rounded.{operation}", [*[f64] * count, i32])
 
 
-@expands("sin cos lg2 tanh rsqrt")
+@expands("rsqrt")
+@_lanewise
+def _reciprocal_root(instruction: Instruction, of: Format, value: Term) -> Term:
+    """No result is subnormal, so none is flushed."""
+    may_approximate = arith.FastMathFlagsAttr([arith.FastMathFlag.APPROX_FUNC])
+    return value.builder.make(math.RsqrtOp, [value], properties={"fastmath": may_approximate})
+
+
+@expands("sin cos lg2 tanh")
 @_lanewise
 def _approximation(instruction: Instruction, of: Format, value: Term) -> Term:
     return _finish(instruction, of, _APPROXIMATIONS[instruction.mnemonic](widen(value, of)))
