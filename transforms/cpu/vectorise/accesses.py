@@ -23,6 +23,7 @@ from .gang import Gang
 from .prefetching import CACHE_LINE, prefetch
 from .scattering import element_address
 from .shapes import HUGE_STRIDE, UNIFORM, VARYING
+from .unrolling import load_realigned
 
 _SIGN_BIT = 1 << 31
 
@@ -57,6 +58,9 @@ def emit_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
         gang.define_each(op.results, rebuild(gang.b, op, [pointer, *values]))
     elif of == i1 or size_of(of) > 8 or is_seen_by_other_blocks:
         scalarise(gang, op)
+    elif op in gang.plan.realigned:
+        first = gang.scalar(address) + offset_of(op)
+        gang.define(op.values[0], load_realigned(gang.routines, first, vector_of(of, gang.lanes)))
     else:
         gang.define_each(op.results, _vector_access(gang, op))
 
@@ -90,13 +94,13 @@ def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]
     pointer, scale = base.to_pointer(space).offset(offset), shape.scale or 1
 
     routines = AccessRoutines(gang.routines, space, of, count, isinstance(op, kernel.StoreOp))
-    if (distance := gang.plan.prefetches.get(op)) is not None:
+    if (ahead := gang.plan.prefetches.get(op)) is not None:
         if op in gang.plan.streams and count == 1 and gang.lanes * size_of(of) >= CACHE_LINE:
             routines.stream()
         else:
             own = index if index is None or shape.stride is not None else extract(index, 0)
             first = pointer if own is None else element_address(pointer, own, scale)
-            prefetch(first, gang.lanes * size_of(of) * count, distance)
+            prefetch(first, gang.lanes * size_of(of) * count, ahead)
     if index is None:
         assert shape.stride is not None
         if gang.active.is_full and shape.stride == size_of(of) and count == 1:

@@ -6,6 +6,7 @@ from xdsl.dialects import arith, func, scf
 from xdsl.ir import Operation, SSAValue
 
 from ....analysis import LoopInfo
+from ....analysis.trips import simulated_trips
 from ....dialects import kernel, markers
 from ....dialects.constants import defining_op
 from ....dialects.kernel.ids import WARP_SIZE
@@ -17,6 +18,7 @@ from .nesting import body_of, condition_of, forward_slice
 from .partition import Partition
 from .prefetching import choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
+from .unrolling import find_realigned, find_unrolled
 
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
 _MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 200, 600
@@ -32,10 +34,10 @@ _STRUCTURE = scf.IfOp | scf.WhileOp | scf.ConditionOp | scf.YieldOp
 
 def is_short(op: scf.WhileOp) -> bool:
     """Whether a loop holds no other and has a small trip count, so that it need not poll."""
-    trips = LoopInfo(op).trips
-    if trips is None or trips > _MOST_TRIPS_OF_A_SHORT_LOOP:
+    if any(isinstance(inner, scf.WhileOp) for inner in walk(op)):
         return False
-    return not any(isinstance(inner, scf.WhileOp) for inner in walk(op))
+    trips = LoopInfo(op).trips or simulated_trips(op, _MOST_TRIPS_OF_A_SHORT_LOOP)
+    return trips is not None and trips <= _MOST_TRIPS_OF_A_SHORT_LOOP
 
 
 def find_scattered(ops: Iterable[Operation], shapes: Shapes) -> Collection[SSAValue]:
@@ -115,8 +117,10 @@ class Plan:
     Attributes:
         scattered: The values that are unlikely to be consecutive across the lanes.
         serial: The branches and loops that run for one lane at a time.
-        prefetches: For some accesses, how many bytes ahead a later gang will come by.
+        prefetches: For some accesses, what a later gang will need.
         streams: The stores that may bypass the caches.
+        unrolled: The loops around barriers that LLVM is to unroll.
+        realigned: The loads in those loops that are made of two aligned ones.
         is_slow_to_optimise: Whether the first launch should run code that LLVM has not optimised.
         is_compact: Whether LLVM would take so long on the fastest code that it is to be shared.
     """
@@ -138,6 +142,8 @@ class Plan:
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
         self.is_compact = weight > _MOST_WEIGHT_INLINED
         self.is_slow_to_optimise = weight > _MOST_WEIGHT_WAITED_FOR
+        self.unrolled = set[Operation]() if self.is_compact else find_unrolled(ops, partition)
+        self.realigned = find_realigned(entry, self.unrolled, partition, shapes)
 
     def _weight(self, op: Operation) -> float:
         """About the milliseconds that LLVM takes for an op's fastest code, with 32 lanes."""

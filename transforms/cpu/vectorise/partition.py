@@ -129,6 +129,10 @@ class Partition:
         return rows // self.rows * self.per_row
 
     @property
+    def is_one_row(self) -> bool:
+        return self.block is not None and self.row == prod(self.block)
+
+    @property
     def are_full(self) -> bool:
         """Whether every lane of every gang is known to hold a thread."""
         return self.block is not None and self.row % self.width == 0

@@ -29,6 +29,7 @@ from ....ir.builder import Term
 from ....ir.rewriting import walk
 from ..fission.state import BumpAllocator
 from ..fission.waits import vote_result
+from .costs import is_short
 from .gang import Active, Gang, Join
 from .masking import Masking
 from .nesting import WhileLoop, all_ancestors, results_with_sources, with_nested, yielded_by
@@ -330,6 +331,9 @@ class Phases:
         with gang.scope():
             if not only_hands_back:
                 self._region(op.after_region, before.args)
-            self._masking.poll_for_stop()
+            if not is_short(op):
+                self._masking.poll_for_stop()
             header.jump(self._uniforms(loop.carried, before.args))
+            if op in gang.plan.unrolled and loop.condition in self._block_uniform:
+                terminator(b.block).attributes[markers.UNROLL_FULLY] = UnitAttr()
         b.block = done

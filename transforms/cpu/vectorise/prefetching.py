@@ -1,6 +1,7 @@
 """Which accesses fetch ahead what a later gang will need, and how far ahead."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
@@ -17,15 +18,26 @@ CACHE_LINE = 64
 ROW_DISTANCE = 4096
 """In bytes, for a block of one row."""
 _LEAST_DISTANCE = 256
+_PAGE, _PAGES = 4096, 4
+_WINDOW = _PAGES * _PAGE
+_MOST_INTERLEAVED = 3
+"""The windows of more accesses would crowd each other out of the nearest cache."""
+
+
+class Prefetch(NamedTuple):
+    """How many bytes ahead an access fetches. If it `may_interleave`, that is only a minimum."""
+
+    distance: int
+    may_interleave: bool = False
 
 
 def choose_prefetches(
     ops: Sequence[Operation], partition: Partition, shapes: Shapes, scattered: Collection[SSAValue]
-) -> dict[Operation, int]:
+) -> dict[Operation, Prefetch]:
     """Hardware does not follow a tile's many rows, nor across a page or a long phase."""
     if partition.block is None:
         return {}
-    is_one_row = partition.most * partition.rows == partition.per_row
+    is_one_row = partition.is_one_row
     by_grid = forward_slice(op.result for op in ops if isinstance(op, kernel.GridDimOp))
     distances: dict[Operation, int] = {}
     lines: set[tuple[SSAValue, int]] = set()
@@ -48,10 +60,32 @@ def choose_prefetches(
             # The threads share the trips. If all the grid's do, the next gang comes by first.
             if is_contiguous or (shape.stride is None and address not in scattered):
                 distances[op] = partition.lanes * size if address in by_grid else ROW_DISTANCE
-    return distances
+    rows = [op for op, distance in distances.items() if distance == ROW_DISTANCE]
+    are_few = is_one_row and len(rows) <= _MOST_INTERLEAVED
+    return {op: Prefetch(distance, are_few and op in rows) for op, distance in distances.items()}
 
 
-def prefetch(pointer: Term, size: int, distance: int) -> None:
+def prefetch(pointer: Term, size: int, ahead: Prefetch) -> None:
+    """Fetches as many bytes as an access has."""
+    if ahead.may_interleave and size % (_PAGES * CACHE_LINE) == 0:
+        _prefetch_interleaved(pointer, size // _PAGES)
+        return
     for line in range(0, size, CACHE_LINE):
-        ahead = pointer.offset(distance + line)
-        pointer.builder.insert(kernel.PrefetchOp.create(operands=[ahead.value]))
+        _prefetch_line(pointer.offset(ahead.distance + line))
+
+
+def _prefetch_interleaved(pointer: Term, size: int) -> None:
+    """While one window is accessed in order, all pages of the next are fetched side by side.
+
+    The processor follows each page with a prefetcher of its own, so more lines are on their way.
+    """
+    address = pointer.to_integer()
+    window, within = address & -_WINDOW, (address & _WINDOW - 1).udiv(_PAGES)
+    start = (window + within).to_pointer()
+    for page in range(_WINDOW, 2 * _WINDOW, _PAGE):
+        for line in range(0, size, CACHE_LINE):
+            _prefetch_line(start.offset(page + line))
+
+
+def _prefetch_line(pointer: Term) -> None:
+    pointer.builder.insert(kernel.PrefetchOp.create(operands=[pointer.value]))

@@ -18,7 +18,7 @@ from ....ir.builder import Term
 from ....ir.rewriting import walk
 from ....ir.thread_ids import block_sizes, thread_count
 from .nesting import forward_slice, is_in_loop
-from .prefetching import ROW_DISTANCE, prefetch
+from .prefetching import ROW_DISTANCE, Prefetch, prefetch
 from .routines import Routines
 
 _LEAST_BYTES = 64 << 20
@@ -72,7 +72,7 @@ def store_streaming(routines: Routines, space: kernel.Space, pointer: Term, valu
             store = b.insert(kernel.StoreOp(pointer.value, values.value))
             store.attributes[markers.STREAMING] = UnitAttr()
             b.jump(done)
-        prefetch(pointer, size_of(values.type), ROW_DISTANCE)
+        prefetch(pointer, size_of(values.type), Prefetch(ROW_DISTANCE))
         pointer.store(values)
         b.jump(done)
         b.block = done
