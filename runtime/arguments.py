@@ -24,6 +24,7 @@ NEEDS_COOPERATION = (
     "; this_grid().sync() does that unless the launch is cooperative, "
     f"which takes at most {_MOST_COOPERATIVE_BLOCKS} blocks"
 )
+_NUMBERS = (int, float, np.generic)
 _FOR_EVER = 10**9
 """A timeout of more seconds than this is none."""
 _LIMITS = {"block": (1024, 1024, 64), "grid": (2**31 - 1, 65535, 65535)}
@@ -167,7 +168,7 @@ def _sizes(name: str, given: Any, bound: Sizes | None) -> Sizes:
     try:
         # `np.ndim` is slow, and the usual types do not need it.
         is_several = type(given) is tuple or (type(given) is not int and np.ndim(given))
-        sizes = tuple(map(operator.index, cast(Any, given if is_several else (given,))))
+        sizes = tuple(map(operator.index, given if is_several else (given,)))
     except (TypeError, ValueError):
         sizes = ()
     if not 1 <= len(sizes) <= 3:
@@ -216,7 +217,7 @@ def _check_shared(signature: Signature, dynamic: object, most: int) -> None:
 def _argument(parameter: Parameter, given: Any) -> Array | int:
     if issubclass(type(given), np.ndarray) and given.ndim == 0 and not parameter.takes_address:
         given = given[()]
-    if issubclass(type(given), int | float | np.generic):
+    if issubclass(type(given), _NUMBERS):
         bits = parameter.bits_of(given)
         if parameter.bound not in (None, bits):
             raise ValueError(

@@ -1,6 +1,7 @@
 """A kernel's parameters as a caller sees them, and numbers as their bits. It loads no xDSL."""
 
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
@@ -15,6 +16,7 @@ Kind = Literal["integer", "float", "bfloat", "bits", "pointer", "memref", "struc
 
 _REFUSED_SCALARS = {"integer": "fc", "pointer": "fc", "float": "iu", "bfloat": "f"}
 """NumPy's letters for the scalars that each kind does not take, even if their size fits."""
+_FLOAT_CODES = {"f32": "<f", "f64": "<d"}
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,13 @@ class Parameter:
     def _float_bits(self, number: float) -> int:
         name = "bf16" if self.kind == "bfloat" else f"f{8 * self.size}"
         try:
+            if name in _FLOAT_CODES:
+                return int.from_bytes(struct.pack(_FLOAT_CODES[name], float(number)), "little")
             bits = round_to_bits(float(number), name)
             infinity = round_to_bits(math.copysign(math.inf, number), name)
             if bits != infinity or not math.isfinite(number):
                 return bits
-        except OverflowError:  # An integer that is too large for any float.
+        except OverflowError:
             pass
         raise ValueError(f"{number} does not fit in {self}")
 
@@ -97,7 +101,8 @@ class Parameter:
             )
         if letter in _REFUSED_SCALARS.get(self.kind, ""):
             raise ValueError(f"{self} cannot take a {number.dtype.name}")
-        return int.from_bytes(number.tobytes(), "little")
+        # Its own buffer is read sooner than a copy, but not every struct has one.
+        return int.from_bytes(number.tobytes() if letter == "V" else number.data, "little")
 
     def show(self, bits: int, like: object) -> str:
         """These bits as a number. Untyped bits show as a float if `like` is one."""

@@ -132,13 +132,10 @@ def run(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
         blocks * code.block_seconds < _WAKING_SECONDS and not (may_be_long and layout.may_spin)
     )
     cores = 1 if is_short else min(workers.core_count(), blocks)
-    if layout.may_spin:  # A block may wait for its neighbour, which must not be queued behind it.
-        claim = 1
-    elif is_short and not may_be_long:
-        claim = min(blocks, _LARGEST_CLAIM)
+    if is_short:
+        claim = _claim(layout, blocks, _CLAIMS_IF_SHORT if may_be_long else 1)
     else:
-        claims_per_thread = _CLAIMS_IF_SHORT if is_short else _CLAIMS_PER_THREAD
-        claim = min(blocks // (claims_per_thread * cores) + 1, _LARGEST_CLAIM)
+        claim = _claim(layout, blocks, _CLAIMS_PER_THREAD * cores)
 
     pool = workers.take_pool()
     words = pool.words
@@ -182,6 +179,13 @@ def run(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
     return None
 
 
+def _claim(layout: Layout, blocks: int, claims: int) -> int:
+    """The blocks in each of about so many claims."""
+    if layout.may_spin:  # A block may wait for its neighbour, which must not be queued behind it.
+        return 1
+    return min(-(-blocks // claims), _LARGEST_CLAIM)
+
+
 def _gets_signals() -> bool:
     return threading.get_ident() == threading.main_thread().ident
 
@@ -190,8 +194,8 @@ def _run_quick_code(code: Code, launch: Launch, constants: tuple[int, int]) -> N
     """If the launch is long, the caller optimises the code, and later claims run the new one."""
     pool, blocks = workers.take_pool(), prod(launch.grid)
     team, words = pool.workers(min(workers.core_count(), blocks)), pool.words
-    claim = 1 if code.layout.may_spin else blocks // (_CLAIMS_PER_THREAD * len(team)) + 1
-    memory = LaunchMemory(code, launch, constants, pool, min(claim, _LARGEST_CLAIM))
+    claim = _claim(code.layout, blocks, _CLAIMS_PER_THREAD * len(team))
+    memory = LaunchMemory(code, launch, constants, pool, claim)
 
     def run_claims(worker: ThreadMemory, context: int) -> None:
         while not code.run_grid(context) and words[_NEXT_BLOCK] < blocks and not words[_STOP]:
@@ -296,10 +300,13 @@ def _pack(pool: Pool, launch: Launch, offsets: Sequence[int]) -> int:
     if launch.is_in_words:
         struct.pack_into(f"{len(launch.arguments)}Q", data, 0, *launch.arguments)
         return address
-    parameters = launch.signature.parameters
+    parameters, words = launch.signature.parameters, data.cast("Q")
     for parameter, argument, offset in zip(parameters, launch.arguments, offsets, strict=False):
-        raw = b"".join(encode(parameter, argument))
-        data[offset : offset + len(raw)] = raw
+        if parameter.kind in ("struct", "memref") or parameter.size > 8:
+            raw = b"".join(encode(parameter, argument))
+            data[offset : offset + len(raw)] = raw
+        else:
+            words[offset // 8] = argument if isinstance(argument, int) else argument.address
     return address
 
 
