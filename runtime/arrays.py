@@ -4,7 +4,7 @@ import array
 import ctypes
 import mmap
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple, cast
 
@@ -48,7 +48,7 @@ BUFFERS = (bytes, bytearray, memoryview, mmap.mmap, array.array)
 """Other objects with a buffer, such as a `ctypes.c_int`, may be meant as a value."""
 _EXPORT_ERRORS = (AttributeError, BufferError, LookupError, RuntimeError, TypeError, ValueError)
 """What a library raises for an array that it cannot export, and what a faulty export causes."""
-_first_byte = ctypes.c_char.from_buffer
+_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
 class _NotContiguous(Exception):

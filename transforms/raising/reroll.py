@@ -33,12 +33,16 @@ _MOST_ROUNDS = 4
 _MOST_COPIES = 64
 
 
-def reroll_loops(function: kernel.Function) -> bool:
-    """Takes a function whose loops are raised, and leaves it simplified."""
+def reroll_loops(function: kernel.Function, makes_loops: bool = True) -> bool:
+    """Takes a function whose loops are raised, and leaves it simplified.
+
+    Unless it `makes_loops`, copies outside any loop stay as they are.
+    """
+    steps = (_roll_bodies, join_remainders, *([_roll_blocks] if makes_loops else []))
     changed = False
     for _ in range(_MOST_ROUNDS):
         progress = False
-        for step in (_roll_bodies, join_remainders, _roll_blocks):
+        for step in steps:
             if step(function):
                 simplify(function)
                 progress = True

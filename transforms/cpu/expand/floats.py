@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import f32, f64, i32
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute
 
 from ....dialects import ptx
@@ -146,7 +147,7 @@ def host_function(instruction: Instruction) -> HostFunction | None:
 @_lanewise
 def _reciprocal_root(instruction: Instruction, of: Format, value: Term) -> Term:
     """No result is subnormal, so none is flushed."""
-    may_approximate = arith.FastMathFlagsAttr([arith.FastMathFlag.APPROX_FUNC])
+    may_approximate = arith.FastMathFlagsAttr([FastMathFlag.APPROX_FUNC])
     return value.builder.make(math.RsqrtOp, [value], properties={"fastmath": may_approximate})
 
 

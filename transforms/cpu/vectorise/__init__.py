@@ -62,12 +62,14 @@ from .outlining import Outliner
 from .partition import WIDTHS
 from .phases import Phases
 from .products import add_products
+from .ragged import reroll_ragged_loops
 from .refusals import Unsuitable
 from .rerolling import reroll
 from .routines import Routines
 from .shapes import Shapes
 from .streaming import find_streams
 from .target import Target
+from .tile_loops import prefetch_tiles, share_inductions
 from .tiles import TileRules
 from .widths import choose_gangs
 
@@ -104,12 +106,14 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     refusals.check_ops(entry)
     _specialise(entry, target.grid_width)
     structure_for_masks(entry)
+    reroll_ragged_loops(entry)
     reroll(entry.body.block)
     refusals.check_size(entry)
     refusals.mark_waiting_loops(entry)
     refusals.check_barriers(entry)
 
     streams = find_streams(entry)
+    share_inductions(entry)
     gangs = choose_gangs(entry, target.register_bits, target.lanes)
     gang, lane = gangs.place_threads(entry)
     has_phases = any(
@@ -125,6 +129,8 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
         outline_general_parts(entry, causes, shapes, Outliner(symbols, gangs, gang, lane, area))
         shapes = Shapes(entry, gangs, shapes.is_pure)
 
+    if prefetch_tiles(entry, shapes):
+        shapes = Shapes(entry, gangs, shapes.is_pure)
     scattered = find_scattered(walk(entry), shapes)
     serial = find_serial(entry, shapes, scattered)
     merge_accesses(entry.body.block, shapes, scattered, serial)

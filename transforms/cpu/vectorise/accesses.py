@@ -20,7 +20,7 @@ from .access_routines import AccessRoutines
 from .addresses import address_of, offset_of
 from .arithmetic import rebuild
 from .gang import Gang
-from .prefetching import CACHE_LINE, prefetch
+from .prefetching import CACHE_LINE, prefetch, prefetch_line
 from .scattering import element_address
 from .shapes import HUGE_STRIDE, UNIFORM, VARYING
 from .unrolling import load_realigned
@@ -63,6 +63,17 @@ def emit_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
         gang.define(op.values[0], load_realigned(gang.routines, first, vector_of(of, gang.lanes)))
     else:
         gang.define_each(op.results, _vector_access(gang, op))
+
+
+def emit_prefetch(gang: Gang, op: kernel.PrefetchOp) -> None:
+    """Its lanes' addresses are consecutive, and need not start at a cache line."""
+    address, space = address_of(op.address)
+    gang.parts(address)
+    for row in gang.rows or [gang]:
+        shape, first = row.shapes[address], row.scalar(address).to_pointer(space)
+        size = row.lanes * (shape.stride or 0) * (shape.scale or 1)
+        for offset in (*range(0, size, CACHE_LINE), size - 1):
+            prefetch_line(first.offset(offset))
 
 
 def _stored_by(op: kernel.LoadOp | kernel.StoreOp) -> list[SSAValue]:

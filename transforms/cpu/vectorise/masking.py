@@ -26,7 +26,7 @@ from ....ir.rewriting import walk
 from ....ir.vectors import unpack
 from ..faults import details_of, fault_of, is_failed_assert
 from ..slow_ops import DIVISIONS
-from .accesses import scalarise
+from .accesses import emit_prefetch, scalarise
 from .addresses import address_of
 from .arithmetic import emit_pure_op, rebuild, widen
 from .collectives import emit_atomic, emit_count, emit_warp_op
@@ -101,6 +101,8 @@ class Masking:
                 emit_pure_op_by_rows(gang, op)
             case kernel.LoadOp() | kernel.StoreOp():
                 emit_access_by_rows(gang, op)
+            case kernel.PrefetchOp():
+                emit_prefetch(gang, op)
             case TileOp():
                 emit_tile(gang, op)
             case kernel.CountOp():

@@ -70,7 +70,11 @@ def captured_by(ops: Sequence[Operation]) -> list[SSAValue]:
 
 
 def is_in_loop(op: Operation) -> bool:
-    return any(isinstance(around, scf.WhileOp) for around in ancestors(op))
+    return loop_around(op) is not None
+
+
+def loop_around(op: Operation) -> scf.WhileOp | None:
+    return next((each for each in ancestors(op) if isinstance(each, scf.WhileOp)), None)
 
 
 def all_ancestors(ops: Iterable[Operation]) -> dict[Operation, None]:

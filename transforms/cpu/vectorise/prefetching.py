@@ -3,14 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects import kernel
 from ....dialects.kernel.layout import size_of
 from ....ir.builder import Term
 from .addresses import address_of, offset_of
-from .nesting import ancestors, condition_of, forward_slice
+from .nesting import condition_of, forward_slice, loop_around
 from .partition import Partition
 from .shapes import UNIFORM, Shapes
 
@@ -18,6 +17,7 @@ CACHE_LINE = 64
 ROW_DISTANCE = 4096
 """In bytes, for a block of one row."""
 _LEAST_DISTANCE = 256
+FAR_SPACES = (kernel.Space.GLOBAL, kernel.Space.GENERIC)
 _PAGE, _PAGES = 4096, 4
 _WINDOW = _PAGES * _PAGE
 _MOST_INTERLEAVED = 3
@@ -47,11 +47,10 @@ def choose_prefetches(
         address, space = address_of(op.address)
         shape, size = shapes[address], size_of(op.values[0].type) * len(op.values)
         line = address, (offset_of(op) + CACHE_LINE // 2) // CACHE_LINE
-        if space not in (kernel.Space.GLOBAL, kernel.Space.GENERIC) or line in lines:
+        if space not in FAR_SPACES or line in lines:
             continue
         lines.add(line)
-        is_contiguous = (shape.stride or 0) * (shape.scale or 1) == size
-        loop = next((each for each in ancestors(op) if isinstance(each, scf.WhileOp)), None)
+        is_contiguous, loop = is_consecutive(op, shapes), loop_around(op)
         if loop is None:
             if is_contiguous:
                 least = ROW_DISTANCE if is_one_row else _LEAST_DISTANCE
@@ -65,13 +64,20 @@ def choose_prefetches(
     return {op: Prefetch(distance, are_few and op in rows) for op, distance in distances.items()}
 
 
+def is_consecutive(op: kernel.LoadOp | kernel.StoreOp, shapes: Shapes) -> bool:
+    """Whether the lanes of a row access one unbroken span of global memory."""
+    address, space = address_of(op.address)
+    shape, size = shapes[address], size_of(op.values[0].type) * len(op.values)
+    return space in FAR_SPACES and (shape.stride or 0) * (shape.scale or 1) == size
+
+
 def prefetch(pointer: Term, size: int, ahead: Prefetch) -> None:
     """Fetches as many bytes as an access has."""
     if ahead.may_interleave and size % (_PAGES * CACHE_LINE) == 0:
         _prefetch_interleaved(pointer, size // _PAGES)
         return
     for line in range(0, size, CACHE_LINE):
-        _prefetch_line(pointer.offset(ahead.distance + line))
+        prefetch_line(pointer.offset(ahead.distance + line))
 
 
 def _prefetch_interleaved(pointer: Term, size: int) -> None:
@@ -84,8 +90,8 @@ def _prefetch_interleaved(pointer: Term, size: int) -> None:
     start = (window + within).to_pointer()
     for page in range(_WINDOW, 2 * _WINDOW, _PAGE):
         for line in range(0, size, CACHE_LINE):
-            _prefetch_line(start.offset(page + line))
+            prefetch_line(start.offset(page + line))
 
 
-def _prefetch_line(pointer: Term) -> None:
+def prefetch_line(pointer: Term) -> None:
     pointer.builder.insert(kernel.PrefetchOp.create(operands=[pointer.value]))

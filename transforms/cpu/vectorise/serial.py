@@ -4,16 +4,31 @@ These are a branch that at most one lane of a row takes, such as `if (threadIdx.
 divergent loop that does little but gather.
 """
 
-from xdsl.dialects import scf
-from xdsl.dialects.builtin import i32
+from collections.abc import Mapping
 
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import i32, i64
+from xdsl.ir import Operation, SSAValue
+
+from ....analysis import LoopInfo
 from ....dialects import kernel
 from ....dialects.kernel.layout import vector_of
 from ....ir.branches import terminator
 from ....ir.builder import Builder, Term
+from ....ir.rewriting import walk
 from ....ir.vectors import lane_by_lane
 from .gang import Gang
 from .nesting import body_of, captured_by, with_nested
+from .other_trips import pointers_in_first_trip
+from .prefetching import prefetch_line
+
+_MOST_TRIPS_WITHOUT_POLLING = 1 << 16
+_DISTANCE = 1024
+"""The next lanes' rows tend to follow this one's, so each lane prefetches so many bytes ahead."""
+_MOST_PREFETCHED = 4
+_STRICT_TESTS = ("ne", "slt", "sgt", "ult", "ugt")
+
+_Mapping = Mapping[SSAValue, SSAValue]
 
 
 def emit_serial(gang: Gang, op: scf.IfOp | scf.WhileOp) -> None:
@@ -22,12 +37,9 @@ def emit_serial(gang: Gang, op: scf.IfOp | scf.WhileOp) -> None:
 
     def run_lane(scalars: list[Term]) -> list[Term]:
         mapping = {old: new.value for old, new in zip(captured, scalars, strict=True)}
-        copy = b.insert(op.clone(mapping))
-        for loop in [each for each in with_nested([copy]) if isinstance(each, scf.WhileOp)]:
-            latch = Builder.before(terminator(loop.after_region.block))
-            must_stop = latch.add(kernel.StopRequestedOp())
-            latch.insert(scf.IfOp(must_stop.value, [], [kernel.ExitOp(), scf.YieldOp()]))
-        return b.terms(copy.results)
+        if isinstance(op, scf.WhileOp):
+            return _loop(b, op, mapping)
+        return _polling_copy(b, op, mapping)
 
     if isinstance(op, scf.WhileOp):
         operands = [gang.scalar_or_vector(value) for value in captured]
@@ -40,3 +52,47 @@ def emit_serial(gang: Gang, op: scf.IfOp | scf.WhileOp) -> None:
     with b.each_bit(lanes) as lane, gang.scope():
         known = {op.cond: b.constant(takes_first, op.cond.type)}
         run_lane([known[v] if v in known else gang.of_lane(v, lane.resize(i32)) for v in captured])
+
+
+def _polling_copy(b: Builder, op: Operation, mapping: _Mapping) -> list[Term]:
+    copy = b.insert(op.clone(dict(mapping)))
+    for loop in [each for each in with_nested([copy]) if isinstance(each, scf.WhileOp)]:
+        _poll(Builder.before(terminator(loop.after_region.block)))
+    return b.terms(copy.results)
+
+
+def _poll(b: Builder) -> None:
+    b.insert(scf.IfOp(b.add(kernel.StopRequestedOp()).value, [], [kernel.ExitOp(), scf.YieldOp()]))
+
+
+def _loop(b: Builder, op: scf.WhileOp, mapping: _Mapping) -> list[Term]:
+    """A poll is a good part of such a loop's work, so one that has few trips goes without."""
+    if any(isinstance(inner, scf.WhileOp) for inner in walk(op)):
+        return _polling_copy(b, op, mapping)
+    done = b.new_block(*op.result_types)
+    if (trips := _most_trips(b, op, mapping)) is not None:
+        with b.when(trips.ult(_MOST_TRIPS_WITHOUT_POLLING), likely=True):
+            copy = b.insert(op.clone(dict(mapping)))
+            _prefetch_rows(copy)
+            b.jump(done, *b.terms(copy.results))
+    b.jump(done, *_polling_copy(b, op, mapping))
+    b.block = done
+    return b.terms(done.args)
+
+
+def _most_trips(b: Builder, op: scf.WhileOp, mapping: _Mapping) -> Term | None:
+    """If a counter goes by one, it meets the bound on its way, and then the loop ends."""
+    loop = LoopInfo(op)
+    if (test := loop.test) is None or test.offset.terms or test.predicate not in _STRICT_TESTS:
+        return None
+    step, start, bound = test.induction.constant_step, test.induction.start, test.bound
+    if step not in (1, -1) or bound not in mapping or not start.type == bound.type in (i32, i64):
+        return None
+    return (b[mapping[bound]] - b[mapping[start]] - test.offset.constant) * step
+
+
+def _prefetch_rows(loop: scf.WhileOp) -> None:
+    loads = [op for op in walk(loop) if isinstance(op, kernel.LoadOp)]
+    pointers = pointers_in_first_trip(loop, loads)
+    for pointer in pointers if len(pointers) <= _MOST_PREFETCHED else ():
+        prefetch_line(pointer.offset(_DISTANCE))
