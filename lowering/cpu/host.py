@@ -54,6 +54,7 @@ _FLOATS = "<16 x float>"
 AVX512_FUNCTIONS = {
     "xptx.avx512.fraction": (1, "mask.reduce", f"i32 8, {_FLOATS} poison, i16 -1, i32 4"),
     "xptx.avx512.scale": (2, "mask.scalef", f"{_FLOATS} poison, i16 -1, i32 4"),
+    "xptx.avx512.add_towards_zero": (2, "add", "i32 11"),
     "xptx.avx512.fma_down": (3, "vfmadd", "i32 9"),
 }
 """The number of each one's operands, LLVM's intrinsic, and the operands that fix its rounding."""

@@ -85,6 +85,8 @@ class CpuArithToLlvm(ArithToLlvm):
         if not isinstance(op, arith.ShLIOp) and _is_wide_product(value):
             # LLVM 22 would take 16 of these bits from `pmulhw`, and forget their sign.
             result = hidden(result)
+            if isinstance(op, arith.ShRUIOp):  # It must still see that a next factor is narrow.
+                result &= value.like(-1) >> amount
         is_constant = isinstance(defining_op(amount.value), llvm.ConstantOp | arith.ConstantOp)
         return result if is_constant else _frozen(result)
 

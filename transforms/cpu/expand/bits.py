@@ -48,12 +48,14 @@ def _shift(instruction: Instruction, value: Term, amount: Term) -> Term:
 
 @expands("shf")
 def _funnel_shift(instruction: Instruction, low: Term, high: Term, amount: Term) -> Term:
-    pair = join_pair(low, high)
-    amount = amount.umin(32) if instruction.overflow == Overflow.CLAMP else amount & 31
-    amount = amount.resize(pair.type)
+    """It keeps to 32 bits, so that LLVM finds a rotation, and no vector is widened."""
+    wrapped, rest = amount & 31, ~amount & 31
     if instruction.direction == Direction.LEFT:
-        return ((pair << amount) >> 32).resize(i32)
-    return (pair >> amount).resize(i32)
+        shifted, beyond = high << wrapped | low >> 1 >> rest, low
+    else:
+        shifted, beyond = low >> wrapped | high << 1 << rest, high
+    is_clamped = instruction.overflow == Overflow.CLAMP
+    return amount.ult(32).select(shifted, beyond) if is_clamped else shifted
 
 
 @expands("lop3")

@@ -56,6 +56,7 @@ from .control import structure_for_masks
 from .costs import Plan, find_scattered, find_serial
 from .gang import Gang
 from .general_parts import outline_general_parts
+from .integers import narrow_products
 from .local_memory import place_locals
 from .merging import merge_accesses
 from .outlining import Outliner
@@ -105,6 +106,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     split_aggregates(entry)
     refusals.check_ops(entry)
     _specialise(entry, target.grid_width)
+    narrow_products(entry)
     structure_for_masks(entry)
     reroll_ragged_loops(entry)
     reroll(entry.body.block)

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from functools import partial
 
 from xdsl.dialects import arith, func, math
-from xdsl.dialects.builtin import f32, f64, i1, i16, i32
+from xdsl.dialects.builtin import f32, i1, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ....dialects import kernel, markers
 from ....dialects.constants import literal
-from ....dialects.kernel.layout import lanes_of, vector_of
+from ....dialects.kernel.layout import vector_of
 from ....dialects.traits import is_pure
-from ....ir.builder import Builder, Term, integer
+from ....ir.builder import Builder, Term
 from ....ir.symbols import Symbols, referenced_symbol
 from ....ir.vectors import lane_by_lane, series, shuffle
 from ..expand.matrices import fixed_sources, one_nan
 from . import avx512
 from .gang import Gang
+from .integers import INTEGER_DIVISIONS, divide, upper_product
 from .products import ProductOp, emit_product
 from .range_tests import emit_range_test, is_range_test
 from .routines import Routines
@@ -44,9 +45,6 @@ _VECTOR_MATH = frozenset(
 WIDEN_HALVES = "xptx.widen_halves"
 """With a number of lanes after it, the host's function from a vector of `f16` to one of `f32`."""
 _FROM_HALVES = ("arith.extf.f16.f32", "ptx.cvt.f32.f16")
-_INTEGER_DIVISIONS = arith.DivSIOp | arith.DivUIOp | arith.RemSIOp | arith.RemUIOp
-_JUST_ABOVE_1 = 1 + 2.0**-40
-"""Over a 32-bit divisor, it errs upwards, but by too little to reach the next quotient."""
 _LOGIC = arith.AndIOp | arith.OrIOp | arith.XOrIOp
 
 
@@ -142,15 +140,14 @@ def widen(routines: Routines, op: Operation, vectors: Sequence[Term], bits: Term
         return [shuffle(vectors[0], sources)]
     if isinstance(op, ProductOp):
         return emit_product(routines, op, vectors, partial(_from_halves, routines))
-    if isinstance(op, _INTEGER_DIVISIONS) and vectors[0].width <= 32 and literal(op.rhs) is None:
-        return [_divide(op, *vectors)]
+    if isinstance(op, INTEGER_DIVISIONS) and _divides_by_floats(routines, op.rhs, vectors[0].width):
+        return [divide(op, *vectors)]
     if isinstance(op, arith.AddUIExtendedOp):
         total = vectors[0] + vectors[1]
         return [total, total.ult(vectors[0])]
     if isinstance(op, arith.MulSIExtendedOp | arith.MulUIExtendedOp):
-        signed, width = isinstance(op, arith.MulSIExtendedOp), vectors[0].width
-        left, right = (each.resize(integer(2 * width), signed) for each in vectors)
-        return [vectors[0] * vectors[1], ((left * right) >> width).resize(integer(width))]
+        left, right = vectors
+        return [left * right, upper_product(left, right, isinstance(op, arith.MulSIExtendedOp))]
     if op.dialect_name() == "arith" or type(op) in _VECTOR_MATH:
         return rebuild(b, op, vectors, types)
     callee = routines.symbols.get(referenced_symbol(op))
@@ -165,6 +162,13 @@ def widen(routines: Routines, op: Operation, vectors: Sequence[Term], bits: Term
         build = partial(_widen_body, routines, callee)
         return routines.call(callee.sym_name.data, [bits, *vectors], types, build, inlining)
     return lane_by_lane(bits, vectors, types, partial(rebuild, b, op))
+
+
+def _divides_by_floats(routines: Routines, divisor: SSAValue, width: int) -> bool:
+    """Only AVX-512 converts integers of 64 bits. LLVM has better ways for most constants."""
+    if (constant := literal(divisor)) is None:
+        return width <= 32 or (width == 64 and routines.has_avx512)
+    return width == 64 and routines.has_avx512 and constant.bit_count() > 1
 
 
 def _from_halves(routines: Routines, halves: Term) -> Term:
@@ -184,15 +188,3 @@ def _widen_body(
         results = widen(routines, op, [vectors[value] for value in op.operands], bits)
         vectors.update(zip(op.results, results, strict=True))
     return [vectors[value] for value in end.operands]
-
-
-def _divide(op: Operation, left: Term, right: Term) -> Term:
-    """CPUs divide vectors of floats only, and slowly. A uniform divisor needs one reciprocal."""
-    b, doubles = left.builder, vector_of(f64, lanes_of(left.type))
-    if isinstance(op, arith.DivSIOp | arith.RemSIOp):
-        to_float, to_integer = arith.SIToFPOp, arith.FPToSIOp
-    else:
-        to_float, to_integer = arith.UIToFPOp, arith.FPToUIOp
-    ratio = b.make(to_float, [left], doubles) * (_JUST_ABOVE_1 / b.make(to_float, [right], doubles))
-    quotient = b.make(to_integer, [ratio], left.type)
-    return quotient if isinstance(op, arith.DivSIOp | arith.DivUIOp) else left - quotient * right

@@ -36,7 +36,12 @@ def _fma_down(routines: Routines, *operands: Term) -> Term:
     return _instruction(routines, "fma_down", *operands)
 
 
+def _add_towards_zero(routines: Routines, *operands: Term) -> Term:
+    return _instruction(routines, "add_towards_zero", *operands)
+
+
 FASTER: dict[str, Callable[..., Term]] = {
+    "ptx.add.rz.f32": _add_towards_zero,
     "ptx.ex2.approx.f32": _exp2,
     "ptx.ex2.approx.ftz.f32": partial(_exp2, flushes=True),
     "ptx.fma.rm.f32.small": _fma_down,

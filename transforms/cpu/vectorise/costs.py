@@ -142,7 +142,7 @@ class Plan:
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
         self.is_compact = weight > _MOST_WEIGHT_INLINED
         self.is_slow_to_optimise = weight > _MOST_WEIGHT_WAITED_FOR
-        self.unrolled = set[Operation]() if self.is_compact else find_unrolled(ops, partition)
+        self.unrolled = set[Operation]() if self.is_compact else find_unrolled(ops, partition, shapes)
         self.realigned = find_realigned(entry, self.unrolled, partition, shapes)
 
     def _weight(self, op: Operation) -> float:

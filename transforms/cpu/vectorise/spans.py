@@ -49,14 +49,34 @@ def store_span(
     order = [index * group + lane for lane in range(group) for index in range(count)]
     values = [_in_order(each, step) for each in values]
     for first in range(0, lanes, group):
-        parts = [_picked(each, range(first, first + group)) for each in values]
-        whole = _picked(concatenate((parts * 2)[: 1 << (count - 1).bit_length()]), order)
+        whole = _picked(_joined(values, range(first, first + group)), order)
         start = pointer.offset((_lowest(step, lanes) + first * count) * size)
         if mask is None:
             start.store(whole)
         else:
             owners = [first + place // count for place in range(group * count)]
             masked_store(start, _picked(_in_order(mask, step), owners), whole)
+
+
+def store_with_gaps(
+    pointer: Term, step: int, values: Sequence[Term], group: int, mask: Term
+) -> None:
+    """What lies between the lanes' values is masked off."""
+    count, lanes, size = len(values), lanes_of(values[0].type), size_of(element_of(values[0].type))
+    places = [divmod(place, abs(step)) for place in range(group * abs(step))]
+    order = [min(index, count - 1) * group + lane for lane, index in places]
+    mask, *values = (_in_order(each, step) for each in (mask, *values))
+    for first in range(0, lanes, group):
+        owners = [first + lane if index < count else lanes for lane, index in places]
+        start = pointer.offset((_lowest(step, lanes) + first * abs(step)) * size)
+        whole = _picked(_joined(values, range(first, first + group)), order)
+        masked_store(start, shuffle(mask, owners, mask.like(0)), whole)
+
+
+def _joined(vectors: Sequence[Term], lanes: Sequence[int]) -> Term:
+    """These lanes of one vector after those of another, and then some padding."""
+    parts = [_picked(each, lanes) for each in vectors]
+    return concatenate((parts * 2)[: 1 << (len(parts) - 1).bit_length()])
 
 
 def masked_store(pointer: Term, mask: Term, values: Term) -> None:

@@ -11,11 +11,11 @@ from ....ir.vectors import series, shuffle, unpack
 from .routines import emit_return
 from .scattering import ScatteringRoutines, element_address
 from .shapes import HUGE_STRIDE
-from .spans import load_span, masked_store, store_span
+from .spans import load_span, masked_store, store_span, store_with_gaps
 from .streaming import store_streaming
 
 _WIDEST_GAP = 3
-"""So many values between those of two lanes are loaded with them, and more if that is cheap."""
+"""So many values between those of two lanes are spanned, and by a load more if that is cheap."""
 
 
 class StridedRoutines(ScatteringRoutines):
@@ -60,8 +60,15 @@ class StridedRoutines(ScatteringRoutines):
             zero = b.constant(0, i32 if abs(stride) < HUGE_STRIDE else i64)
             return self._some_lanes(1, pointer, series(zero, stride, self._lanes), bits, *values)
 
+        def with_gaps(pointer: Term, bits: Term, *values: Term) -> Sequence[Term]:
+            store_with_gaps(pointer, step, values, self._group, unpack(bits, self._lanes))
+            return []
+
         if is_span:
             return self._call(f"by{stride}", arguments, as_span)
+        if remainder == 0 and 0 < gap <= _WIDEST_GAP and self._routines.register_bits == 512:
+            inlining = "shared" if self._routines.is_compact else "inline"
+            return self._call(f"by{stride}", arguments, with_gaps, inlining)
         return self._call(f"by{stride}", arguments, lane_after_lane, "shared")
 
     def extended(self, scale: int, stride: int, arguments: Sequence[Term]) -> list[Term]:

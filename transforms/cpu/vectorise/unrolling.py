@@ -33,11 +33,11 @@ _MOST_OPS = 3000
 """In all trips and gangs together."""
 
 
-def find_unrolled(ops: Sequence[Operation], partition: Partition) -> set[Operation]:
+def find_unrolled(ops: Sequence[Operation], partition: Partition, shapes: Shapes) -> set[Operation]:
     loops: set[Operation] = set()
     for loop in (op for op in ops if isinstance(op, scf.WhileOp)):
         within = list(walk(loop))
-        if any(isinstance(op, scf.WhileOp) for op in within):
+        if any(isinstance(op, scf.WhileOp) or _may_gather(op, shapes) for op in within):
             continue
         if partition.block is None or not any(isinstance(op, kernel.BarrierOp) for op in within):
             continue
@@ -45,6 +45,12 @@ def find_unrolled(ops: Sequence[Operation], partition: Partition) -> set[Operati
         if trips is not None and trips * len(within) * partition.most <= _MOST_OPS:
             loops.add(loop)
     return loops
+
+
+def _may_gather(op: Operation, shapes: Shapes) -> bool:
+    """Copies of such an access take long to compile, and gain nothing."""
+    is_access = isinstance(op, kernel.LoadOp | kernel.StoreOp)
+    return is_access and shapes[address_of(op.address)[0]].stride is None
 
 
 def find_realigned(
