@@ -54,6 +54,7 @@ from .aggregates import split_aggregates
 from .arithmetic import is_computation
 from .control import structure_for_masks
 from .costs import Plan, find_scattered, find_serial
+from .exchanges import isolate_exchanges
 from .gang import Gang
 from .general_parts import outline_general_parts
 from .integers import narrow_products
@@ -136,7 +137,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     scattered = find_scattered(walk(entry), shapes)
     serial = find_serial(entry, shapes, scattered)
     merge_accesses(entry.body.block, shapes, scattered, serial)
-    plan = Plan(entry, gangs, shapes, serial, streams)
+    plan = Plan(entry, gangs, shapes, serial, streams, isolate_exchanges(entry, gangs, shapes))
     old = entry.body.detach_block(entry.body.block)
     entry.body.add_block(new := Block(arg_types=old.arg_types))
     for argument, before in zip(new.args, old.args, strict=True):

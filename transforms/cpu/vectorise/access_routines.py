@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import i32
 
 from ....dialects import kernel
 from ....dialects.kernel import Space
-from ....dialects.kernel.layout import element_of, lanes_of, vector_of
+from ....dialects.kernel.layout import element_of, vector_of
 from ....ir.builder import Term
 from ....ir.vectors import (
     Buffer,
@@ -30,6 +30,7 @@ from ....ir.vectors import (
     split,
     unpack,
 )
+from .exchanges import exchange, exchange_bits
 from .routines import emit_return
 from .scattering import element_address
 from .strided import StridedRoutines
@@ -136,29 +137,13 @@ class AccessRoutines(StridedRoutines):
             distance = first.udiv(stride).resize(i32)
             start = element_address(pointer, first & ~(stride * (lanes - 1)), scale)
             given = [
-                _exchange_bits(bits, distance, lanes),
-                *(_exchange(v, distance) for v in values),
+                exchange_bits(bits, distance, lanes),
+                *(exchange(v, distance) for v in values),
             ]
             loaded = self.strided(self._size, [start, *given])
-            emit_return(b, [_exchange(each, distance) for each in loaded])
+            emit_return(b, [exchange(each, distance) for each in loaded])
 
 
 def _holds(mask: Term, bits: Term) -> Term:
     """Whether a mask is true in all the lanes in `bits`."""
     return (pack(mask) & bits).eq(bits)
-
-
-def _exchange(vector: Term, distance: Term) -> Term:
-    """Lane `n` gets lane `n ^ distance`, of which only the bits of a lane's number count."""
-    lanes = lanes_of(vector.type)
-    for step in (1 << bit for bit in range(lanes.bit_length() - 1)):
-        exchanged = shuffle(vector, (lane ^ step for lane in range(lanes)))
-        vector = (distance & step).ne(0).select(exchanged, vector)
-    return vector
-
-
-def _exchange_bits(bits: Term, distance: Term, lanes: int) -> Term:
-    for step in (1 << bit for bit in range(lanes.bit_length() - 1)):
-        low = sum(1 << lane for lane in range(lanes) if not lane & step)
-        bits = (distance & step).ne(0).select((bits & low) << step | bits >> step & low, bits)
-    return bits

@@ -3,6 +3,7 @@
     uniform     one scalar access
     affine      one vector access, perhaps masked or shuffled, or else a scalar one for each lane
     extended    the same, after a test that the index does not wrap within the gang
+    exchanged   the same, with the lanes shuffled
     varying     the same if a test finds the addresses consecutive, or else a gather or a scatter
 
 An idle lane changes no memory, and reads only shared memory.
@@ -19,6 +20,7 @@ from ....ir.vectors import extract, lane_by_lane
 from .access_routines import AccessRoutines
 from .addresses import address_of, offset_of
 from .arithmetic import rebuild
+from .exchanges import Exchange, exchange, exchange_bits
 from .gang import Gang
 from .prefetching import CACHE_LINE, prefetch, prefetch_line
 from .scattering import element_address
@@ -61,6 +63,8 @@ def emit_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
     elif op in gang.plan.realigned:
         first = gang.scalar(address) + offset_of(op)
         gang.define(op.values[0], load_realigned(gang.routines, first, vector_of(of, gang.lanes)))
+    elif op in gang.plan.exchanges:
+        gang.define_each(op.results, _exchanged_access(gang, op, gang.plan.exchanges[op]))
     else:
         gang.define_each(op.results, _vector_access(gang, op))
 
@@ -88,6 +92,19 @@ def _last_lane(gang: Gang, value: SSAValue) -> Term:
     return extract(gang.vector(value), bits.width - 1 - bits.leading_zeros())
 
 
+def _routines_for(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> AccessRoutines:
+    (_, space), is_store = address_of(op.address), isinstance(op, kernel.StoreOp)
+    return AccessRoutines(gang.routines, space, op.values[0].type, len(op.values), is_store)
+
+
+def _exchanged_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp, how: Exchange) -> list[Term]:
+    pointer = how.lowest(gang.scalar).to_pointer(address_of(op.address)[1]).offset(offset_of(op))
+    bits = exchange_bits(gang.active.bits, how.distance, gang.lanes)
+    stored = [exchange(gang.vector(value), how.distance) for value in _stored_by(op)]
+    loaded = _routines_for(gang, op).strided(how.stride, [pointer, bits, *stored])
+    return [exchange(each, how.distance) for each in loaded]
+
+
 def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]:
     address, space = address_of(op.address)
     of, count = op.values[0].type, len(op.values)
@@ -104,7 +121,7 @@ def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]
         offset += shape.scale * _SIGN_BIT
     pointer, scale = base.to_pointer(space).offset(offset), shape.scale or 1
 
-    routines = AccessRoutines(gang.routines, space, of, count, isinstance(op, kernel.StoreOp))
+    routines = _routines_for(gang, op)
     if (ahead := gang.plan.prefetches.get(op)) is not None:
         if op in gang.plan.streams and count == 1 and gang.lanes * size_of(of) >= CACHE_LINE:
             routines.stream()

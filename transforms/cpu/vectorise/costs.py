@@ -1,6 +1,6 @@
 """Choices that only affect speed: what to leave scalar, and how much code to give to LLVM."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from xdsl.dialects import arith, func, scf
 from xdsl.ir import Operation, SSAValue
@@ -14,6 +14,7 @@ from ....dialects.traits import has, is_pure
 from ....ir.builder import predicate
 from ....ir.rewriting import walk
 from .addresses import address_of
+from .exchanges import Exchange
 from .nesting import body_of, condition_of, forward_slice
 from .partition import Partition
 from .prefetching import choose_prefetches
@@ -119,6 +120,7 @@ class Plan:
         serial: The branches and loops that run for one lane at a time.
         prefetches: For some accesses, what a later gang will need.
         streams: The stores that may bypass the caches.
+        exchanges: The accesses whose lanes are known to trade places.
         unrolled: The loops around barriers that LLVM is to unroll.
         realigned: The loads in those loops that are made of two aligned ones.
         is_slow_to_optimise: Whether the first launch should run code that LLVM has not optimised.
@@ -132,6 +134,7 @@ class Plan:
         shapes: Shapes,
         serial: Collection[Operation],
         streams: Collection[Operation],
+        exchanges: Mapping[Operation, Exchange],
     ):
         self._shapes = shapes
         ops = list(walk(entry))
@@ -139,10 +142,13 @@ class Plan:
         self.serial = serial
         self.prefetches = choose_prefetches(ops, partition, shapes, self.scattered)
         self.streams = streams
+        self.exchanges = exchanges
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
         self.is_compact = weight > _MOST_WEIGHT_INLINED
         self.is_slow_to_optimise = weight > _MOST_WEIGHT_WAITED_FOR
-        self.unrolled = set[Operation]() if self.is_compact else find_unrolled(ops, partition, shapes)
+        self.unrolled = (
+            set[Operation]() if self.is_compact else find_unrolled(ops, partition, shapes)
+        )
         self.realigned = find_realigned(entry, self.unrolled, partition, shapes)
 
     def _weight(self, op: Operation) -> float:
@@ -150,7 +156,8 @@ class Plan:
         shapes = self._shapes
         if isinstance(op, _LOAD_OR_STORE):
             shape = shapes[address_of(op.address)[0]].within_row
-            return 0.3 if shape == UNIFORM else 8 if shape.stride is None else 2
+            is_irregular = shape.stride is None and op not in self.exchanges
+            return 0.3 if shape == UNIFORM else 8 if is_irregular else 2
         if isinstance(op, scf.IfOp | scf.WhileOp):
             return 1 if shapes[condition_of(op)] == UNIFORM else 6
         is_varying = any(shapes[result] == VARYING for result in op.results)

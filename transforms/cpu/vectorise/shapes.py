@@ -149,6 +149,11 @@ class Shapes:
         shape, bounds = self._facts[value]
         return bounds.constant if bounds and shape == UNIFORM else None
 
+    def is_multiple(self, value: SSAValue, size: int) -> bool:
+        """Whether the first lane of an affine value is a multiple of this power of two."""
+        bounds = self._facts[value].bounds
+        return bounds is not None and 1 << bounds.trailing_zeros >= size
+
     def never_wraps(self, value: SSAValue, signed: bool) -> bool:
         """Whether the lanes of an affine value rise or fall in order."""
         shape, bounds = self._facts[value]
