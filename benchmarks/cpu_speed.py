@@ -17,10 +17,12 @@ from typing import Any
 
 import numpy as np
 from cpu_cases import CASES, SOURCE, Case, opencl_source
+from more_cases import MORE, MORE_SOURCE
 from selection import add_names
 from timing import seconds_of
 from untuned_cases import UNTUNED, UNTUNED_SOURCE
 
+TUNED = CASES | MORE
 ROUNDS = 9
 SHORTEST_ROUND = 0.01
 """A launch is repeated until a round has taken this many seconds."""
@@ -29,7 +31,7 @@ Launch = Callable[[], object]
 
 
 def source_of(name: str) -> Path:
-    return UNTUNED_SOURCE if name in UNTUNED else SOURCE
+    return UNTUNED_SOURCE if name in UNTUNED else MORE_SOURCE if name in MORE else SOURCE
 
 
 def on_xptx(name: str, case: Case, arguments: list[Any], vectorise: bool) -> tuple[str, Launch]:
@@ -60,7 +62,7 @@ def on_opencl(name: str, case: Case, arguments: list[Any]) -> tuple[str, Launch]
 
 def serve(runtime: str, name: str) -> None:
     """Prints its label, and then the best time of a round for each line that it reads."""
-    case = (CASES | UNTUNED)[name](np.random.default_rng(0))
+    case = (TUNED | UNTUNED)[name](np.random.default_rng(0))
     arguments = case.arguments()
     if runtime == "opencl":
         label, launch = on_opencl(name, case, arguments)
@@ -68,7 +70,7 @@ def serve(runtime: str, name: str) -> None:
         label, launch = on_xptx(name, case, arguments, runtime == "vector")
     launch()
     if case.expected is not None:
-        np.testing.assert_allclose(arguments[0], case.expected, rtol=1e-5)
+        np.testing.assert_allclose(arguments[0], case.expected, rtol=1e-5, atol=case.tolerance)
     print(label, flush=True)
     for _ in sys.stdin:
         times: list[float] = []
@@ -101,7 +103,7 @@ def race(contenders: list[tuple[str, str]], name: str) -> list[tuple[str, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_names(parser, "kernel", CASES | UNTUNED)
+    add_names(parser, "kernel", TUNED | UNTUNED)
     parser.add_argument(
         "--opencl",
         action="append",
@@ -116,7 +118,7 @@ def main() -> None:
         return
     contenders = [(sys.executable, "vector"), (sys.executable, "general")]
     contenders += [(python, "opencl") for python in options.opencl]
-    for title, cases in (("tuned", CASES), ("untuned", UNTUNED)):
+    for title, cases in (("tuned", TUNED), ("untuned", UNTUNED)):
         if names := [name for name in options.names if name in cases]:
             print_table(title, names, contenders)
 

@@ -15,6 +15,9 @@
 #define expf exp
 #define fmaxf fmax
 #define rsqrtf rsqrt
+#define sqrtf sqrt
+#define sinf sin
+#define cosf cos
 #else
 #define KERNEL extern "C" __global__ void
 #define GLOBAL
