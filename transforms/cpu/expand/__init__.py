@@ -82,6 +82,9 @@ class ExpansionRules(EffectRules, ProductRules, MbarrierRules, StackRules):
         name = f"ptx.{instruction}"
         if op.spelling == "fma.rm.f32" and _has_small_product(op):
             return self.outlined(b, op, f"{name}.small", floats.small_product_sum)
+        if instruction.mnemonic == "shf" and 0 < (amount := literal(op.operands[2]) or 0) < 32:
+            by_constant = partial(bits.funnel_shift_by, instruction, amount)
+            return self.outlined(b, op, f"{name}.by{amount}", by_constant)
         if instruction.has_optional_result(count):
             name += ".pair"
 

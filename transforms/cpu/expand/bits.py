@@ -48,7 +48,7 @@ def _shift(instruction: Instruction, value: Term, amount: Term) -> Term:
 
 @expands("shf")
 def _funnel_shift(instruction: Instruction, low: Term, high: Term, amount: Term) -> Term:
-    """It keeps to 32 bits, so that LLVM finds a rotation, and no vector is widened."""
+    """It keeps to 32 bits, so that no vector is widened."""
     wrapped, rest = amount & 31, ~amount & 31
     if instruction.direction == Direction.LEFT:
         shifted, beyond = high << wrapped | low >> 1 >> rest, low
@@ -56,6 +56,12 @@ def _funnel_shift(instruction: Instruction, low: Term, high: Term, amount: Term)
         shifted, beyond = low >> wrapped | high << 1 << rest, high
     is_clamped = instruction.overflow == Overflow.CLAMP
     return amount.ult(32).select(shifted, beyond) if is_clamped else shifted
+
+
+def funnel_shift_by(instruction: Instruction, amount: int, low: Term, high: Term, _: Term) -> Term:
+    """LLVM makes one instruction of it before it is inlined, and then keeps that whole."""
+    left = amount if instruction.direction == Direction.LEFT else 32 - amount
+    return high << left | low >> 32 - left
 
 
 @expands("lop3")

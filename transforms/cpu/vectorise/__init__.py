@@ -67,6 +67,7 @@ from .products import add_products
 from .ragged import reroll_ragged_loops
 from .refusals import Unsuitable
 from .rerolling import reroll
+from .rotations import restore_rotations
 from .routines import Routines
 from .shapes import Shapes
 from .streaming import find_streams
@@ -108,6 +109,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     refusals.check_ops(entry)
     _specialise(entry, target.grid_width)
     narrow_products(entry)
+    restore_rotations(entry)
     structure_for_masks(entry)
     reroll_ragged_loops(entry)
     reroll(entry.body.block)

@@ -129,6 +129,8 @@ def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]
             own = index if index is None or shape.stride is not None else extract(index, 0)
             first = pointer if own is None else element_address(pointer, own, scale)
             prefetch(first, gang.lanes * size_of(of) * count, ahead)
+    if (distance := gang.plan.lane_prefetches.get(op)) is not None:
+        routines.prefetch_each_lane(distance)
     if index is None:
         assert shape.stride is not None
         if gang.active.is_full and shape.stride == size_of(of) and count == 1:

@@ -17,7 +17,7 @@ from .addresses import address_of
 from .exchanges import Exchange
 from .nesting import body_of, condition_of, forward_slice
 from .partition import Partition
-from .prefetching import choose_prefetches
+from .prefetching import choose_lane_prefetches, choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
 from .unrolling import find_realigned, find_unrolled
 
@@ -119,6 +119,7 @@ class Plan:
         scattered: The values that are unlikely to be consecutive across the lanes.
         serial: The branches and loops that run for one lane at a time.
         prefetches: For some accesses, what a later gang will need.
+        lane_prefetches: For scattered stores, how many bytes ahead each lane prefetches.
         streams: The stores that may bypass the caches.
         exchanges: The accesses whose lanes are known to trade places.
         unrolled: The loops around barriers that LLVM is to unroll.
@@ -141,6 +142,7 @@ class Plan:
         self.scattered = find_scattered(ops, shapes)
         self.serial = serial
         self.prefetches = choose_prefetches(ops, partition, shapes, self.scattered)
+        self.lane_prefetches = choose_lane_prefetches(ops, shapes, self.scattered)
         self.streams = streams
         self.exchanges = exchanges
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE

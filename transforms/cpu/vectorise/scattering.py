@@ -17,6 +17,7 @@ from ....dialects.kernel import Space
 from ....dialects.kernel.layout import lanes_of, size_of, vector_of
 from ....ir.builder import Term
 from ....ir.vectors import Buffer, assemble, concatenate, lane_by_lane, shuffle, unpack
+from .prefetching import prefetch_line
 from .routines import Inlining, Routines, emit_return
 
 _SHORT_VECTOR_BYTES = 16
@@ -45,9 +46,19 @@ class ScatteringRoutines:
         self._is_store = is_store
         self._name: str = f"{'store' if is_store else 'load'}.{space}.{count}x{of}"
         self._results = [] if is_store else [vector_of(of, self._lanes)] * count
+        self._lane_distance: int | None = None
         self._can_gather = not is_store and self._size >= 4
         self._always_gathers = self._can_gather and count == 1 and routines.register_bits == 512
         """Only processors with AVX-512 gather faster than they load lane by lane."""
+
+    def prefetch_each_lane(self, distance: int) -> None:
+        """Stores wait for their cache lines in order, but prefetches do so side by side."""
+        self._lane_distance = distance
+        self._name += f".ahead{distance}"
+
+    def _prefetch(self, pointer: Term) -> None:
+        if self._lane_distance is not None:
+            prefetch_line(pointer.offset(self._lane_distance))
 
     def _call(
         self,
@@ -88,6 +99,7 @@ class ScatteringRoutines:
         ]
 
     def _one_lane(self, pointer: Term, values: Sequence[Term]) -> list[Term]:
+        self._prefetch(pointer)
         for index, value in enumerate(values):
             pointer.store(value, index * self._size)
         return [pointer.load(self._of, index * self._size) for index in range(len(self._results))]
@@ -137,12 +149,14 @@ class ScatteringRoutines:
         count, slot = len(buffers), _power_of_two(len(buffers))
         if count == 1:
             for lane, pointer in enumerate(pointers):
+                self._prefetch(pointer)
                 pointer.store(buffers[0][first + lane])
             return
         vectors = [each.lanes_from(first, self._group) for each in buffers]
         rows = _transposed(vectors + vectors[: slot - count])
         for lane, pointer in enumerate(pointers):
             start = lane - lane % slot
+            self._prefetch(pointer)
             pointer.store(shuffle(rows[lane % slot], range(start, start + count)))
 
 
