@@ -55,6 +55,7 @@ from .arithmetic import is_computation
 from .control import structure_for_masks
 from .costs import Plan, find_scattered, find_serial
 from .exchanges import isolate_exchanges
+from .flat_indices import split_by_rows
 from .gang import Gang
 from .general_parts import outline_general_parts
 from .integers import narrow_products
@@ -118,6 +119,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     refusals.check_barriers(entry)
 
     streams = find_streams(entry)
+    split_by_rows(entry)
     share_inductions(entry)
     gangs = choose_gangs(entry, target.register_bits, target.lanes)
     gang, lane = gangs.place_threads(entry)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from xdsl.dialects import arith, func, scf
+from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from ....analysis import LoopInfo
@@ -10,6 +11,7 @@ from ....analysis.trips import simulated_trips
 from ....dialects import kernel, markers
 from ....dialects.constants import defining_op
 from ....dialects.kernel.ids import WARP_SIZE
+from ....dialects.kernel.layout import is_float
 from ....dialects.traits import has, is_pure
 from ....ir.builder import predicate
 from ....ir.rewriting import walk
@@ -42,11 +44,13 @@ def is_short(op: scf.WhileOp) -> bool:
 
 
 def find_scattered(ops: Iterable[Operation], shapes: Shapes) -> Collection[SSAValue]:
-    """What depends on a value that each lane has loaded, or on the lane times an unknown number."""
+    """What comes from a lane's own load or float, or from the lane times an unknown number."""
 
     def scatters(op: Operation) -> bool:
         if isinstance(op, arith.MuliOp):
             return any(shapes[operand].stride for operand in op.operands)
+        if not op.regions and any(map(is_float, op.operand_types)):
+            return any(of in (i32, i64) for of in op.result_types)
         return isinstance(op, kernel.LoadOp | kernel.AtomicOp)
 
     results = (result for op in filter(scatters, ops) for result in op.results)

@@ -40,7 +40,7 @@ from .nesting import (
     results_with_sources,
     yielded_by,
 )
-from .partition import GangOp, LaneOp, RowOp
+from .partition import FirstLaneOp, GangOp, LaneOp, RowOp
 from .rows import emit_access_by_rows, emit_pure_op_by_rows
 from .serial import emit_serial
 from .shapes import UNIFORM, is_poison
@@ -93,6 +93,9 @@ class Masking:
                 self._pointer_op(op)
             case GangOp():
                 gang.define(op.result, gang.number)
+            case FirstLaneOp():
+                lane = gang.active.bits.trailing_zeros().resize(i32)
+                gang.define(op.result, gang.of_lane(op.value, lane))
             case RowOp():
                 gang.define(op.result, *map(b.constant, range(len(gang.rows))))
             case LaneOp() | ub.PoisonOp():

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from xdsl.dialects import scf
+from xdsl.dialects import arith, scf
 from xdsl.ir import Operation, Region, SSAValue
 
 from ....analysis.graphs import reachable
+from ....dialects import kernel
+from ....dialects.traits import has
 from ....ir.branches import terminator
 from ....ir.rewriting import defined_by, walk
+
+_KEEPS_CONSECUTIVE = arith.AddiOp | arith.ExtSIOp | arith.ExtUIOp | arith.IndexCastOp
 
 
 class WhileLoop:
@@ -85,6 +89,22 @@ def all_ancestors(ops: Iterable[Operation]) -> dict[Operation, None]:
 def forward_slice(values: Iterable[SSAValue]) -> dict[SSAValue, None]:
     """These values and all that are computed from them. Control dependence does not count."""
     return reachable(values, _computed_from)
+
+
+def varying_values(ops: Iterable[Operation]) -> dict[SSAValue, None]:
+    """Those that are computed from a thread's position. It is only a guess at their shapes."""
+    return forward_slice(value for op in ops if has(op, kernel.Varying) for value in op.results)
+
+
+def consecutive_values(ops: Iterable[Operation]) -> set[SSAValue]:
+    """Those that are likely to rise by one from each thread to the next."""
+    found: set[SSAValue] = set()
+    for op in ops:
+        is_x = isinstance(op, kernel.ThreadIdOp) and op.axis.data == kernel.Axis.X
+        count = sum(each in found for each in op.operands)
+        if is_x or (count == 1 and isinstance(op, _KEEPS_CONSECUTIVE)):
+            found.update(op.results)
+    return found
 
 
 def _computed_from(value: SSAValue) -> Iterator[SSAValue]:

@@ -16,13 +16,14 @@ from dataclasses import dataclass
 from math import ceil, gcd, prod
 
 from xdsl.dialects.builtin import i32
-from xdsl.irdl import IRDLOperation, irdl_op_definition, result_def, traits_def
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def, traits_def
 from xdsl.traits import Pure
 
 from ....dialects import kernel
 from ....dialects.constants import defining_op
 from ....dialects.kernel.functions import MAX_THREADS
 from ....dialects.kernel.ids import WARP_SIZE
+from ....dialects.traits import SideEffect
 from ....ir.builder import Builder, Term
 from ....ir.rewriting import replace, walk
 from ....ir.thread_ids import block_sizes, split_linear_id, thread_count
@@ -57,6 +58,16 @@ class LaneOp(IRDLOperation):
     name = "vectorise.lane"
     result = result_def(i32)
     traits = traits_def(Pure(), kernel.Varying())
+
+
+@irdl_op_definition
+class FirstLaneOp(IRDLOperation):
+    """What a value is in the gang's first active lane."""
+
+    name = "vectorise.first_lane"
+    value = operand_def(i32)
+    result = result_def(i32)
+    traits = traits_def(SideEffect())
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ...legalise.flatten import flatten
 from ...simplify import simplify
 from ...structure import structure
 from .control import structure_for_masks
-from .nesting import condition_of, forward_slice
+from .nesting import condition_of, forward_slice, varying_values
 
 _MOST_OPS = 500
 """The proof that the loops are the same would take too long in a larger kernel."""
@@ -46,7 +46,7 @@ def _has_only_ragged_loops(entry: kernel.FuncOp) -> bool:
         return False
     if any(has(op, kernel.Convergent) or op.dialect_name() == "vectorise" for op in ops):
         return False
-    varying = forward_slice(value for op in ops if has(op, kernel.Varying) for value in op.results)
+    varying = varying_values(ops)
     loads = (op for op in ops if isinstance(op, kernel.LoadOp) and op.address in varying)
     loaded = forward_slice(value for op in loads for value in op.results)
     innermost = (op for op in loops if not any(isinstance(each, scf.WhileOp) for each in walk(op)))

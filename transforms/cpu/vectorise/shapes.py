@@ -31,7 +31,7 @@ from ....dialects.kernel.ids import WARP_SIZE, IdOp
 from ....dialects.kernel.layout import bit_width
 from ....ir.builder import predicate
 from .nesting import WhileLoop, results_with_sources
-from .partition import GangOp, LaneOp, Partition, RowOp
+from .partition import FirstLaneOp, GangOp, LaneOp, Partition, RowOp
 from .strides import Strided, is_uniform_comparison, never_wraps, stride_of_result
 
 HUGE_STRIDE = 1 << 24
@@ -237,7 +237,7 @@ class Shapes:
 
     def _has_uniform_results(self, op: Operation) -> bool:
         match op:
-            case kernel.BarrierOp() | kernel.ActiveMaskOp():
+            case kernel.BarrierOp() | kernel.ActiveMaskOp() | FirstLaneOp():
                 return True
             case kernel.ShuffleOp():
                 names_one_lane = op.kind.data == kernel.Shuffle.INDEX and self[op.lane] == UNIFORM

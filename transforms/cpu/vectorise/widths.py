@@ -6,6 +6,7 @@ But they must fit in the registers, and the rows of memory that they walk must f
 from collections.abc import Collection, Sequence
 
 from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import f64
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects import kernel
@@ -15,7 +16,14 @@ from ....dialects.kernel.ids import WARP_SIZE
 from ....dialects.kernel.layout import is_float
 from ....dialects.traits import has
 from ....ir.rewriting import walk
-from .nesting import WhileLoop, condition_of, forward_slice, is_in_loop
+from .nesting import (
+    WhileLoop,
+    condition_of,
+    consecutive_values,
+    forward_slice,
+    is_in_loop,
+    varying_values,
+)
 from .partition import WIDTHS, Partition
 
 _MOST_FLOATS, _MOST_LIVE_FLOATS = 150, 9
@@ -28,7 +36,6 @@ _REGISTERS = {128: 16, 256: 16, 512: 32}
 
 _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
 _SHARED = kernel.pointer(kernel.Space.SHARED)
-_KEEPS_CONSECUTIVE = arith.AddiOp | arith.ExtSIOp | arith.ExtUIOp | arith.IndexCastOp
 
 
 def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) -> Partition:
@@ -42,7 +49,7 @@ def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) ->
     if _walks_own_rows(ops):
         return Partition.cheapest(block, lanes_per_register, lanes_per_register)
 
-    varying = forward_slice(value for op in ops if has(op, kernel.Varying) for value in op.results)
+    varying = varying_values(ops)
     loops = [op for op in ops if isinstance(op, scf.WhileOp)]
     registers = _REGISTERS[register_bits]
     count = _registers_for_each_vector(loops, varying, registers)
@@ -72,16 +79,13 @@ def _needs_whole_warp(op: Operation) -> bool:
 
 def _walks_own_rows(ops: Sequence[Operation]) -> bool:
     """Whether a loop loads at the lane times an unknown number. Such rows may share a cache set."""
-    consecutive: set[SSAValue] = set()
-    products: list[SSAValue] = []
-    for op in ops:
-        is_x = isinstance(op, kernel.ThreadIdOp) and op.axis.data == kernel.Axis.X
-        count = sum(each in consecutive for each in op.operands)
-        if is_x or (count == 1 and isinstance(op, _KEEPS_CONSECUTIVE)):
-            consecutive.update(op.results)
-        elif count == 1 and isinstance(op, arith.MuliOp):
-            products += op.results if all(literal(each) is None for each in op.operands) else ()
-    rows = forward_slice(products)
+    consecutive = consecutive_values(ops)
+    rows = forward_slice(
+        op.result
+        for op in ops
+        if isinstance(op, arith.MuliOp) and sum(each in consecutive for each in op.operands) == 1
+        if all(literal(each) is None for each in op.operands)
+    )
     loads = (op for op in ops if isinstance(op, kernel.LoadOp) and op.address.type != _SHARED)
     return any(op.address in rows and is_in_loop(op) for op in loads)
 
@@ -105,10 +109,10 @@ def _register_pressure(op: scf.WhileOp, varying: Collection[SSAValue]) -> int:
     for argument, value in zip(loop.before.args, loop.carried, strict=True):
         step = defining_op(forwarding.get(value, value))
         if argument in varying and not isinstance(step, arith.AddiOp | kernel.OffsetOp):
-            count += 1
+            count += _registers(argument)
     used = {value for inner in walk(op) for value in inner.operands if value in varying}
     invariants = [value for value in used if not op.is_ancestor(value.owner)]
-    return count + sum(is_float(value.type) for value in invariants)
+    return count + sum(_registers(value) for value in invariants if is_float(value.type))
 
 
 def _most_live_floats(loop: scf.WhileOp, varying: Collection[SSAValue]) -> int:
@@ -120,5 +124,10 @@ def _most_live_floats(loop: scf.WhileOp, varying: Collection[SSAValue]) -> int:
         live.difference_update(op.results)
         if not isinstance(op, scf.YieldOp) or op.parent_op() is not loop:
             live.update(value for value in op.operands if value in varying and is_float(value.type))
-        most = max(most, len(live))
+        most = max(most, sum(map(_registers, live)))
     return most
+
+
+def _registers(value: SSAValue) -> int:
+    """How many a value takes where an `f32` takes one."""
+    return 2 if value.type == f64 else 1
