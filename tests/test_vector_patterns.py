@@ -1,34 +1,17 @@
-"""The vector path's faster forms of accesses, arithmetic and unrolled code, against NumPy."""
+"""The vector path's faster forms of accesses, against NumPy."""
 
-import ctypes
-import mmap
 import os
 
 import numpy as np
 import pytest
-
 from support import transformed
+from vector_support import before_a_hole, compiled, llvm_text
+
 from xptx.lowering.cpu import host
-from xptx.runtime import load
 from xptx.transforms.cpu.vectorise import streaming
 
 pytestmark = pytest.mark.cuda_extra
-PAGE = mmap.PAGESIZE
 TYPES = {"char": "i1", "short": "i2", "int": "i4", "long long": "i8"}
-
-
-def compiled(source, block):
-    kernel = load(source)["k"]
-    kernel.compile(1, block)
-    return kernel
-
-
-def before_a_hole(count, dtype):
-    """An array after whose end no byte can be touched."""
-    size = -(-int(count) * np.dtype(dtype).itemsize // PAGE) * PAGE
-    memory = np.frombuffer(mmap.mmap(-1, size + PAGE), "u1")
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), PAGE, 0) == 0
-    return memory[:size].view(dtype)[-count:]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it protects pages")
@@ -41,6 +24,9 @@ def before_a_hole(count, dtype):
         ("int", 3, 3, 512),
         ("int", 3, 6, 256),
         ("int", 1, 8, 512),
+        ("int", 1, 2, 512),
+        ("short", 3, -5, 512),
+        ("long long", 2, 5, 512),
         ("int", 7, "pitch", 256),
         ("int", 4, "pitch", 512),
         ("int", 2, -2, 128),
@@ -131,47 +117,6 @@ def test_a_large_launch_streams_its_output_at_any_alignment(monkeypatch):
         assert np.array_equal(out, np.pad(np.arange(n), (start, 8 - start)))
 
 
-@pytest.mark.parametrize(("of", "dtype"), [("int", "i4"), ("unsigned", "u4")])
-def test_division_is_exact_next_to_each_multiple(of, dtype):
-    source = f"""__global__ void k({of}* x, {of}* out, {of} by) {{
-      int t = threadIdx.x;
-      out[t] = x[t] / by, out[t + 256] = x[t] % by;
-    }}"""
-    kernel, limits = compiled(source, 256), np.iinfo(dtype)
-    for by in (1, 3, 7, 49, 641, 65537, limits.max // 3, limits.max, limits.min or 2**31, -1, -7):
-        by = int(np.int64(by).astype(dtype))
-        near = np.linspace(limits.min, limits.max, 64).astype("i8") // by * by
-        x = np.clip(near[:, None] + [-1, 0, 1, 2], limits.min, limits.max).ravel()
-        kernel.launch(
-            1, 256, x.astype(dtype), out := np.zeros(512, dtype), np.dtype(dtype).type(by)
-        )
-        quotients = abs(x) // abs(by) * np.sign(x) * np.sign(by)
-        assert out.tolist() == np.append(quotients, x - quotients * by).astype(dtype).tolist()
-
-
-@pytest.mark.parametrize("call", ["expf(x)", "exp2f(x)", "flushed(x)"])
-def test_powers_have_the_same_bits_on_both_paths(call):
-    source = f"""__device__ float flushed(float x) {{
-      asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-      return x;
-    }}
-    __global__ void k(float* data) {{
-      float& x = data[blockIdx.x * 64 + threadIdx.x];
-      x = {call};
-    }}"""
-    edges = np.array([-160, -149.5, -126, -125.5, 0, 0.5, 127.5, 128, np.inf, -np.inf], "f4")
-    beside = (edges.view("i4")[:, None] + np.arange(-32, 32)).astype("i4").view("f4").ravel()
-    x = np.append(np.linspace(-170, 170, 64 * 500, dtype="f4"), beside)
-    results = [x.copy(), x.copy()]
-    for vectorise, data in zip((True, False), results, strict=True):
-        load(source, vectorise=vectorise)["k"].launch(x.size // 64, 64, data)
-    is_number = ~np.isnan(x)
-    assert np.array_equal(*(each.view("i4")[is_number] for each in results))
-    with np.errstate(all="ignore"):
-        exact = (np.exp if call == "expf(x)" else np.exp2)(x.astype("f8")).astype("f4")
-    np.testing.assert_allclose(results[0], exact, rtol=3e-7, atol=2.0**-126)
-
-
 def test_rows_of_a_block_share_a_gang():
     source = """__global__ void k(float* a, float* b, float* c, int n) {
       int x = blockIdx.x * 8 + threadIdx.x, y = blockIdx.y * 8 + threadIdx.y;
@@ -186,42 +131,42 @@ def test_rows_of_a_block_share_a_gang():
     assert (kernel.path.lanes > 8, c.tolist()) == (True, (a @ b).tolist())
 
 
-UNROLLED = """__global__ void k(unsigned* data, unsigned* out) {{
-  __shared__ unsigned tile[64];
-  unsigned t = threadIdx.x, a = t, b = 1, early = 0;
-  #pragma unroll
-  for (int i = 0; i < {trips}; ++i) {{
-    tile[t] = data[t + 64 * i] + 3 * i;
-    __syncthreads();
-    unsigned sum = a * b + tile[63 - t];
-    a = b, b = sum;
-    if (i == {kept}) early = sum;
-    __syncthreads();
-  }}
-  out[t] = a ^ b ^ early;
-}}"""
+@pytest.mark.parametrize(("of", "block"), [("int", 128), ("short", 64), ("long long", 16)])
+def test_lanes_that_trade_places_need_no_gather(of, block):
+    source = f"""__global__ void k({of}* data, int n) {{
+      __shared__ {of} keys[128];
+      int t = threadIdx.x;
+      keys[t] = data[t];
+      #pragma unroll
+      for (int gap = 1; gap < {block}; gap = 3 * gap + 2) {{
+        __syncthreads();
+        {of} other = keys[t ^ gap];
+        __syncthreads();
+        if (t < n && other % 3) keys[t ^ gap] = other + t;
+      }}
+      __syncthreads();
+      data[t] = keys[t];
+    }}"""
+    assert "varying" not in llvm_text(source, block)
+    data, t = np.random.default_rng(0).integers(0, 99, block).astype(TYPES[of]), np.arange(block)
+    expected, n = data.copy(), block - 5
+    for gap in (each for each in (1, 5, 17, 53) if each < block):
+        other = expected[t ^ gap]
+        stores = (t < n) & (other % 3 != 0)
+        expected[(t ^ gap)[stores]] = (other + t)[stores]
+    compiled(source, block).launch(1, block, data, n)
+    assert data.tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("kept", [-1, 41])
-def test_unrolled_code_becomes_a_loop_again(kept):
-    source = UNROLLED.format(trips=100, kept=kept)
-    data = np.random.default_rng(0).integers(0, 2**32, (100, 64), "u4")
-    a, b, early = np.arange(64, dtype="u4"), np.ones(64, "u4"), 0
-    for i, row in enumerate(data):
-        a, b = b, a * b + row[::-1] + np.uint32(3 * i)
-        early = b if i == kept else early
-    compiled(source, 64).launch(1, 64, data, out := np.zeros(64, "u4"))
-    assert out.tolist() == (a ^ b ^ early).tolist()
-    vectorised = str(transformed(source, "kernel-specialise{block=64},kernel-vectorise"))
-    assert vectorised.count("kernel.store") < 100
-
-
-@pytest.mark.parametrize("block", [4, 8, 16, 32, 64, 128])
-def test_halves_widen_in_gangs_of_every_width(block, monkeypatch):
-    monkeypatch.setattr(host, "register_bits", lambda: 512)
-    source = """#include <cuda_fp16.h>
-    __global__ void k(__half* in, float* out) { out[threadIdx.x] = in[threadIdx.x]; }"""
-    data, out = np.linspace(-3, 7, block, dtype="f2"), np.zeros(block, "f4")
-    kernel = compiled(source, block)
-    kernel.launch(1, block, data, out)
-    assert (kernel.path.name, out.tolist()) == ("vector", data.astype("f4").tolist())
+def test_an_exchange_of_a_shifted_index_is_not_taken_for_one_of_the_lanes():
+    source = """__global__ void k(int* data) {
+      __shared__ int keys[128];
+      int t = threadIdx.x;
+      keys[t] = data[t], keys[t + 64] = data[t + 64];
+      __syncthreads();
+      data[t] = keys[(t + 3) ^ 5] - keys[(t ^ 6) + 7];
+    }"""
+    data, t = np.arange(128, dtype="i4") ** 2, np.arange(64)
+    expected = data[(t + 3) ^ 5] - data[(t ^ 6) + 7]
+    compiled(source, 64).launch(1, 64, data)
+    assert data[:64].tolist() == expected.tolist()

@@ -28,6 +28,8 @@ _MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 200, 600
 # In units of one op on vectors.
 _COST_OF_A_CALL = 10
 _COST_OF_A_GATHER = 3
+_COST_IF_RAGGED = 20
+"""Where each lane has loaded its own number of trips, many lanes of a gather are idle."""
 _COST_OF_LEAVING_A_ROW = 6
 """An access of neighbouring values would have to fetch a cache line for each."""
 
@@ -89,7 +91,8 @@ def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSA
                 work += 1
         elif not isinstance(op, _STRUCTURE):
             return False
-    return gathers > 0 and work <= _COST_OF_A_GATHER * gathers
+    is_ragged = condition_of(loop) in scattered and LoopInfo(loop).test is not None
+    return gathers > 0 and work <= gathers * (_COST_IF_RAGGED if is_ragged else _COST_OF_A_GATHER)
 
 
 def _is_for_one_lane(op: scf.IfOp, shapes: Shapes) -> bool:

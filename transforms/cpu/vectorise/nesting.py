@@ -104,6 +104,12 @@ def consecutive_values(ops: Iterable[Operation]) -> set[SSAValue]:
         count = sum(each in found for each in op.operands)
         if is_x or (count == 1 and isinstance(op, _KEEPS_CONSECUTIVE)):
             found.update(op.results)
+        elif isinstance(op, scf.WhileOp):
+            pairs = zip(op.before_region.block.args, op.arguments, strict=True)
+            found.update(argument for argument, start in pairs if start in found)
+        elif isinstance(op, scf.ConditionOp) and (loop := loop_around(op)) is not None:
+            pairs = zip(loop.after_region.block.args, op.args, strict=True)
+            found.update(argument for argument, value in pairs if value in found)
     return found
 
 
