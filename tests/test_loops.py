@@ -14,12 +14,38 @@ from xdsl.ir import SSAValue
 
 from support import transformed
 from xptx.analysis import Loops, block_loops
-from xptx.analysis.trips import passes
+from xptx.analysis.trips import passes, simulated_trips
 from xptx.dialects.constants import literal, to_signed
 from xptx.dialects.scalars import bit_width
 from xptx.ir.symbols import functions
 
 EXAMPLES = int(os.environ.get("XPTX_EXAMPLES", "4"))
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "trips"),
+    [
+        ("%c128", "arith.shrui %i, %c1", 8),
+        ("%c128", "arith.shli %i, %c1", 25),
+        ("%c1", "arith.shli %i, %c1", None),  # It takes 32.
+        ("%n", "arith.shrui %i, %c1", None),
+        ("%c128", "arith.shrui %i, %n", None),
+    ],
+)
+def test_a_counter_that_halves_or_doubles_is_simulated(start, step, trips):
+    module = transformed(f"""kernel.func @k(%n: i32) {{
+      %c0 = arith.constant 0 : i32
+      %c1 = arith.constant 1 : i32
+      %c128 = arith.constant 128 : i32
+      %last = scf.while (%i = {start}) : (i32) -> i32 {{
+        %next = {step} : i32
+        %goes = arith.cmpi ne, %next, %c0 : i32
+        scf.condition(%goes) %next : i32
+      }} do {{ ^bb0(%j: i32): scf.yield %j : i32 }}
+      kernel.return
+    }}""")
+    (loop,) = (op for op in module.walk() if isinstance(op, scf.WhileOp))
+    assert simulated_trips(loop, most=30) == trips
 
 
 def test_trips_are_exact_however_often_a_counter_wraps():

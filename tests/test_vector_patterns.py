@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 import pytest
-from support import transformed
 from vector_support import before_a_hole, compiled, llvm_text
 
+from support import transformed
 from xptx.lowering.cpu import host
 from xptx.transforms.cpu.vectorise import streaming
 

@@ -21,7 +21,7 @@ func.func @portable(%n: i32) -> i32 {
 // CHECK-NEXT: func.call @ptx.shf.l.wrap.b32(
 // CHECK: func.func private @ptx.shf.l.wrap.b32(
 // CHECK-NOT: ptx.
-// CHECK: arith.shli %{{.*}} : i64
+// CHECK: arith.shli %{{.*}} : i32
 // CHECK-NOT: ptx.
 // CHECK: func.return
 // CHECK-NOT: func.func private

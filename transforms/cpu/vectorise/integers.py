@@ -96,8 +96,8 @@ def _narrow_product(op: arith.TruncIOp) -> bool:
         left, right = (_narrow(value, is_signed) for value in product.operands)
         if left is not None and right is not None:
             b = Builder.before(op)
-            factors = (b.constant(x).value if isinstance(x, int) else x for x in (left, right))
-            replace(op, [(b[b.insert(op_class(*factors)).high] >> amount - 32).value])
+            left, right = (b.constant(x).value if isinstance(x, int) else x for x in (left, right))
+            replace(op, [(b[b.insert(op_class(left, right)).high] >> amount - 32).value])
             return True
     return False
 
