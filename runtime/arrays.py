@@ -1,10 +1,9 @@
 """Finds the memory of an array: NumPy's, a buffer, DLPack, or `__cuda_array_interface__`."""
 
 import array
-import ctypes
 import mmap
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple, cast
 
@@ -48,7 +47,6 @@ BUFFERS = (bytes, bytearray, memoryview, mmap.mmap, array.array)
 """Other objects with a buffer, such as a `ctypes.c_int`, may be meant as a value."""
 _EXPORT_ERRORS = (AttributeError, BufferError, LookupError, RuntimeError, TypeError, ValueError)
 """What a library raises for an array that it cannot export, and what a faulty export causes."""
-_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
 class _NotContiguous(Exception):
@@ -59,7 +57,7 @@ def as_array(given: Any, parameter: Parameter) -> Array | None:
     """Raises `ValueError` for an array that a kernel cannot use, and gives None for no array."""
     try:
         if isinstance(given, np.ndarray):
-            return _from_numpy(cast("np.ndarray[Any, Any]", given))
+            return _from_numpy(cast(np.ndarray[Any, Any], given))
         if isinstance(given, BUFFERS):
             return _from_numpy(np.asarray(memoryview(cast(bytes, given))))
         if isinstance(given, Image):
@@ -79,13 +77,9 @@ def _from_numpy(given: np.ndarray[Any, Any]) -> Array:
     flags, dtype = given.flags, given.dtype
     if not flags.c_contiguous:
         raise _NotContiguous
-    kind = dtype.kind
-    if kind in "iuf" and dtype.isnative and flags.writeable and given.size:
-        address = ctypes.addressof(_first_byte(given))  # Three times as fast as NumPy's interface.
-        return Array(address, given.shape, kind, dtype.itemsize, True, given)
     _check_type(dtype)
     address, is_read_only = given.__array_interface__["data"]
-    return Array(address, given.shape, kind, dtype.itemsize, not is_read_only, given)
+    return Array(address, given.shape, dtype.kind, dtype.itemsize, not is_read_only, given)
 
 
 def _check_type(dtype: np.dtype[Any]) -> None:

@@ -86,7 +86,7 @@ class Parameter:
             infinity = round_to_bits(math.copysign(math.inf, number), name)
             if bits != infinity or not math.isfinite(number):
                 return bits
-        except OverflowError:
+        except OverflowError:  # It is too large for this type, or an integer too large for any.
             pass
         raise ValueError(f"{number} does not fit in {self}")
 

@@ -82,6 +82,37 @@ def test_a_block_scans_and_reduces_in_an_unrolled_loop(of, dtype, block, bits, m
     assert not capfd.readouterr().err  # LLVM warns of a loop that it could not unroll.
 
 
+@pytest.mark.parametrize(
+    ("start", "loop", "gaps"),
+    [
+        (
+            "if (t >= n) return;",
+            "int gap = 32; gap > 0; gap /= blockDim.x / 32",
+            (32, 16, 8, 4, 2, 1),
+        ),
+        ("", "int gap = 1, end = blockDim.x; gap < end; gap *= 2, end /= 2", (1, 2, 4)),
+    ],
+)
+def test_llvm_is_not_asked_to_unroll_what_it_cannot_count(start, loop, gaps, capfd):
+    source = f"""__global__ void k(int* data, int n) {{
+      __shared__ int sums[64];
+      int t = threadIdx.x;
+      sums[t] = data[t];
+      {start}
+      for ({loop}) {{
+        __syncthreads();
+        if (t < gap) sums[t] += sums[t + gap];
+      }}
+      data[t] = sums[t];
+    }}"""
+    data = np.arange(64, dtype="i4") ** 2
+    expected = data.copy()
+    for gap in gaps:
+        expected[:gap] += expected[gap : 2 * gap]
+    compiled(source, 64).launch(1, 64, data, 50)
+    assert (data.tolist(), capfd.readouterr().err) == (expected.tolist(), "")
+
+
 @needs_holes
 def test_the_next_tile_is_prefetched_but_never_read():
     source = """__global__ void k(float* a, float* b, float* c, int n) {

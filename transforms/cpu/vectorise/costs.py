@@ -17,7 +17,7 @@ from ....ir.builder import predicate
 from ....ir.rewriting import walk
 from .addresses import address_of
 from .exchanges import Exchange
-from .nesting import body_of, condition_of, forward_slice
+from .nesting import STRUCTURE, body_of, condition_of, forward_slice
 from .partition import Partition
 from .prefetching import choose_lane_prefetches, choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
@@ -34,7 +34,6 @@ _COST_OF_LEAVING_A_ROW = 6
 """An access of neighbouring values would have to fetch a cache line for each."""
 
 _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
-_STRUCTURE = scf.IfOp | scf.WhileOp | scf.ConditionOp | scf.YieldOp
 
 
 def is_short(op: scf.WhileOp) -> bool:
@@ -89,7 +88,7 @@ def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSA
             is_varying = any(shapes[result] == VARYING for result in op.results)
             if is_varying and not isinstance(op, kernel.ToPointerOp):
                 work += 1
-        elif not isinstance(op, _STRUCTURE):
+        elif not isinstance(op, STRUCTURE):
             return False
     is_ragged = condition_of(loop) in scattered and LoopInfo(loop).test is not None
     return gathers > 0 and work <= gathers * (_COST_IF_RAGGED if is_ragged else _COST_OF_A_GATHER)
@@ -99,9 +98,7 @@ def _is_for_one_lane(op: scf.IfOp, shapes: Shapes) -> bool:
     first, second = body_of(op.true_region), body_of(op.false_region)
     if op.results or (first and second) or not _singles_out(op.cond, bool(first), shapes):
         return False
-    plain = (
-        _STRUCTURE | _LOAD_OR_STORE | kernel.AtomicOp | kernel.CompareExchangeOp | kernel.FenceOp
-    )
+    plain = STRUCTURE | _LOAD_OR_STORE | kernel.AtomicOp | kernel.CompareExchangeOp | kernel.FenceOp
     return all(
         isinstance(inner, plain) or (shapes.is_pure(inner) and not has(inner, kernel.Convergent))
         for inner in walk(op)
@@ -129,7 +126,7 @@ class Plan:
         lane_prefetches: For scattered stores, how many bytes ahead each lane prefetches.
         streams: The stores that may bypass the caches.
         exchanges: The accesses whose lanes are known to trade places.
-        unrolled: The loops around barriers that LLVM is to unroll.
+        unrolled: The loops around barriers that LLVM is to unroll, and their trips.
         realigned: The loads in those loops that are made of two aligned ones.
         is_slow_to_optimise: Whether the first launch should run code that LLVM has not optimised.
         is_compact: Whether LLVM would take so long on the fastest code that it is to be shared.
@@ -155,9 +152,7 @@ class Plan:
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
         self.is_compact = weight > _MOST_WEIGHT_INLINED
         self.is_slow_to_optimise = weight > _MOST_WEIGHT_WAITED_FOR
-        self.unrolled = (
-            set[Operation]() if self.is_compact else find_unrolled(ops, partition, shapes)
-        )
+        self.unrolled = find_unrolled(() if self.is_compact else ops, partition, shapes)
         self.realigned = find_realigned(entry, self.unrolled, partition, shapes)
 
     def _weight(self, op: Operation) -> float:

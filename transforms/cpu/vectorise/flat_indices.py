@@ -25,14 +25,20 @@ from ....dialects.traits import has, is_pure
 from ....ir.builder import Builder, Term
 from ....ir.cloning import inputs_of
 from ....ir.rewriting import defined_by, replace, walk
-from .nesting import consecutive_values, forward_slice, loop_around, varying_values, with_nested
+from .nesting import (
+    STRUCTURE,
+    consecutive_values,
+    forward_slice,
+    loop_around,
+    varying_values,
+    with_nested,
+)
 from .partition import FirstLaneOp
 from .refusals import may_need_independence
 
 _SHORTEST_ROW = 16
 _MOST_COPIED_OPS = 400
 _MOST_TRIED = 4
-_STRUCTURE = scf.IfOp | scf.WhileOp | scf.ConditionOp | scf.YieldOp
 
 
 def split_by_rows(entry: kernel.FuncOp) -> None:
@@ -91,7 +97,7 @@ def _is_plain(op: Operation) -> bool:
     """Whether it cannot tell which lanes run it together."""
     if isinstance(op, kernel.LoadOp | kernel.StoreOp):
         return op.order is None
-    return isinstance(op, _STRUCTURE) or (is_pure(op) and not has(op, kernel.Convergent))
+    return isinstance(op, STRUCTURE) or (is_pure(op) and not has(op, kernel.Convergent))
 
 
 def _loads_in_loop(

@@ -18,7 +18,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ....dialects import kernel, markers
 from ....ir.rewriting import walk
-from .nesting import all_ancestors, ancestors, with_nested
+from .nesting import ancestors, around_barriers, with_nested
 from .outlining import Outliner
 from .refusals import IndependentOp, Unsuitable
 from .shapes import VARYING, Shapes
@@ -68,12 +68,12 @@ def _find_parts(
 ) -> Iterator[tuple[Operation, _Part]]:
     """Each part with its first cause. None lies within another."""
     ops = list(walk(entry))
-    around_barriers = all_ancestors(op for op in ops if isinstance(op, kernel.BarrierOp))
+    block_wide = around_barriers(entry)
     parts: dict[Operation, tuple[Operation, _Part]] = {}
     for cause in causes:
         starts = [cause, *ancestors(cause)]
         for start, around in zip(starts, [*starts[1:], None], strict=True):
-            if around is None or around in around_barriers:
+            if around is None or around in block_wide:
                 if start in parts:
                     break
                 part = _up_to_barrier(start)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from xdsl.dialects import arith, scf
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ....analysis.graphs import reachable
 from ....dialects import kernel
@@ -11,6 +11,7 @@ from ....dialects.traits import has
 from ....ir.branches import terminator
 from ....ir.rewriting import defined_by, walk
 
+STRUCTURE = scf.IfOp | scf.WhileOp | scf.ConditionOp | scf.YieldOp
 _KEEPS_CONSECUTIVE = arith.AddiOp | arith.ExtSIOp | arith.ExtUIOp | arith.IndexCastOp
 
 
@@ -84,6 +85,11 @@ def loop_around(op: Operation) -> scf.WhileOp | None:
 def all_ancestors(ops: Iterable[Operation]) -> dict[Operation, None]:
     """The branches and loops around any of these ops, as an ordered set."""
     return {around: None for op in ops for around in ancestors(op)}
+
+
+def around_barriers(root: Operation | Block) -> dict[Operation, None]:
+    """The branches and loops that hold a barrier, and so are the same for the whole block."""
+    return all_ancestors(op for op in walk(root) if isinstance(op, kernel.BarrierOp))
 
 
 def forward_slice(values: Iterable[SSAValue]) -> dict[SSAValue, None]:

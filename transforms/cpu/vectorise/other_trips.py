@@ -45,7 +45,10 @@ def _pointers(
 
 
 class _Trip:
-    """Repeats the arithmetic of a trip in which some arguments are `known`."""
+    """Repeats the arithmetic of a trip in which some arguments are `known`.
+
+    The trip may never run. That is safe even for a remainder, whose expansion does not trap.
+    """
 
     def __init__(self, b: Builder, op: scf.WhileOp, known: Mapping[SSAValue, SSAValue | None]):
         self._b, self._loop = b, op

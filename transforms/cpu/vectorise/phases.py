@@ -32,7 +32,7 @@ from ..fission.waits import vote_result
 from .costs import is_short
 from .gang import Active, Gang, Join
 from .masking import Masking
-from .nesting import WhileLoop, all_ancestors, results_with_sources, with_nested, yielded_by
+from .nesting import WhileLoop, around_barriers, results_with_sources, with_nested, yielded_by
 from .outlining import GeneralPartOp
 from .partition import GangOp
 from .range_tests import is_range_test
@@ -59,8 +59,7 @@ class Phases:
         self._slots = Slots(gang, scratch)
         self._live_lanes = LiveLanes(gang, self._slots)
         self._masking = Masking(gang, body, self._live_lanes)
-        barriers = (op for op in walk(body) if isinstance(op, kernel.BarrierOp))
-        self._around_barriers = all_ancestors(barriers)
+        self._around_barriers = around_barriers(body)
         self._block_uniform = self._find_block_uniform()
         self._rematerialised: dict[SSAValue, int] = {}
         """For each such value, how many ops it takes."""
@@ -308,9 +307,11 @@ class Phases:
         if op in self._masking.may_exit:
             self._some_may_have_exited = True
         done = b.new_block()
-        header = Join(gang, self._uniforms(before.args, before.args))
-        header.jump(self._uniforms(op.arguments, before.args))
-        header.enter_and_define()
+        # LLVM needs a plain counter to unroll a loop. It drops one that decides nothing.
+        trips = gang.plan.unrolled.get(op)
+        header = Join(gang, self._uniforms(before.args, before.args), extra=[i32])
+        header.jump(self._uniforms(op.arguments, before.args), extra=[b.constant(1)])
+        (trip,) = header.enter_and_define()
 
         # Where the second region only hands values back, they go straight to the first one's slots.
         only_hands_back = after.first_op is after.last_op
@@ -322,7 +323,8 @@ class Phases:
             moves += self._moves(loop.forwarded, after.args)
         self._slots.coalesce(moves)
         ops = self._all_but_last_phase(before)
-        b.jump_if(~self._phase_with_test(ops, terminator(before), loop.condition, moves), done)
+        goes_on = self._phase_with_test(ops, terminator(before), loop.condition, moves)
+        b.jump_if(~goes_on if trips is None else trip.eq(trips), done)
 
         for argument, result, value in zip(after.args, op.results, loop.forwarded, strict=True):
             if value in self._block_uniform:
@@ -333,7 +335,7 @@ class Phases:
                 self._region(op.after_region, before.args)
             if not is_short(op):
                 self._masking.poll_for_stop()
-            header.jump(self._uniforms(loop.carried, before.args))
-            if op in gang.plan.unrolled and loop.condition in self._block_uniform:
+            header.jump(self._uniforms(loop.carried, before.args), extra=[trip + 1])
+            if trips is not None:
                 terminator(b.block).attributes[markers.UNROLL_FULLY] = UnitAttr()
         b.block = done

@@ -25,7 +25,7 @@ _MOST_INTERLEAVED = 3
 
 
 class Prefetch(NamedTuple):
-    """How many bytes ahead an access fetches. If it `may_interleave`, that is only a minimum."""
+    """How many bytes ahead an access fetches, unless it can interleave the pages ahead."""
 
     distance: int
     may_interleave: bool = False
@@ -39,7 +39,7 @@ def choose_prefetches(
         return {}
     is_one_row = partition.is_one_row
     by_grid = forward_slice(op.result for op in ops if isinstance(op, kernel.GridDimOp))
-    distances: dict[Operation, int] = {}
+    chosen: dict[Operation, Prefetch] = {}
     lines: set[tuple[SSAValue, int]] = set()
     for op in ops:
         if not isinstance(op, kernel.LoadOp | kernel.StoreOp):
@@ -54,14 +54,15 @@ def choose_prefetches(
         if loop is None:
             if is_contiguous:
                 least = ROW_DISTANCE if is_one_row else _LEAST_DISTANCE
-                distances[op] = max(partition.row * size, least)
+                chosen[op] = Prefetch(max(partition.row * size, least), is_one_row)
         elif is_one_row and shapes[condition_of(loop)] != UNIFORM:
             # The threads share the trips. If all the grid's do, the next gang comes by first.
             if is_contiguous or (shape.stride is None and address not in scattered):
-                distances[op] = partition.lanes * size if address in by_grid else ROW_DISTANCE
-    rows = [op for op, distance in distances.items() if distance == ROW_DISTANCE]
-    are_few = is_one_row and len(rows) <= _MOST_INTERLEAVED
-    return {op: Prefetch(distance, are_few and op in rows) for op, distance in distances.items()}
+                in_order = Prefetch(ROW_DISTANCE, may_interleave=True)
+                chosen[op] = Prefetch(partition.lanes * size) if address in by_grid else in_order
+    if sum(each.may_interleave for each in chosen.values()) > _MOST_INTERLEAVED:
+        return {op: Prefetch(each.distance) for op, each in chosen.items()}
+    return chosen
 
 
 def choose_lane_prefetches(

@@ -19,6 +19,7 @@ from ....ir.builder import Term, integer
 from ....ir.vectors import concatenate, reinterpret, shuffle, sort_lanes, splat, split
 from ..expand.matrices import one_nan
 from .routines import Routines
+from .target import REGISTERS
 
 _TYPES = ("f16", "bf16", "tf32", "s8", "u8")
 _WORD = 4
@@ -84,7 +85,7 @@ def emit_product(
     places = _places(Fragment("c", "f32", height, width), 1)
     rows = split(sort_lanes(concatenate(list(given)), places), width)
     # Half of the registers hold sums.
-    sums_bits = routines.register_bits * (16 if routines.register_bits == 512 else 8)
+    sums_bits = routines.register_bits * REGISTERS[routines.register_bits] // 2
     together = min(height, max(sums_bits // max(32 * width, routines.register_bits), 1))
     for first in range(0, height, together):
         sums = [b.variable(row) for row in rows[first : first + together]]

@@ -27,7 +27,7 @@ from ..expand.asynchronous import ARRIVALS
 from ..expand.matrices import PRODUCTS
 from ..fission.state import Wait
 from ..fission.waits import NAMING_LANES, wait_of
-from .nesting import WhileLoop, all_ancestors, ancestors, condition_of
+from .nesting import WhileLoop, all_ancestors, ancestors, around_barriers, condition_of
 from .shapes import UNIFORM, Shapes
 
 MOST_OPS = 50_000
@@ -106,6 +106,8 @@ def check_ops(entry: kernel.FuncOp) -> None:
 def _has_vector_form(op: Operation) -> bool:
     if isinstance(op, ptx.InstructionOp):
         return is_pure(op) or op.name in PRODUCTS
+    if isinstance(op, kernel.PrefetchOp):  # Only those that this pass adds have one.
+        return False
     return isinstance(op, func.CallOp) or op.dialect_name() in _DIALECTS
 
 
@@ -127,7 +129,7 @@ def check_size(entry: kernel.FuncOp) -> None:
 def check_barriers(entry: kernel.FuncOp) -> None:
     """All threads that have not exited must reach each barrier together."""
     barriers = [op for op in walk(entry) if isinstance(op, kernel.BarrierOp)]
-    around = all_ancestors(barriers)
+    around = around_barriers(entry)
     if not around:
         return
     uniformity = Uniformity(entry, never_spins=True)
@@ -145,7 +147,7 @@ def _deciding_op(op: Operation) -> Operation:
 def needing_independence(entry: kernel.FuncOp, shapes: Shapes) -> dict[Operation, Unsuitable]:
     """The marks, and the warp operations that may name a lane that is neither active nor gone."""
     ops = list(walk(entry))
-    uniform = all_ancestors(op for op in ops if isinstance(op, kernel.BarrierOp))
+    uniform = around_barriers(entry)
     reasons: dict[Operation, str] = {}
     for op in ops:
         if isinstance(op, IndependentOp):

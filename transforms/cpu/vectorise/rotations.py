@@ -35,7 +35,7 @@ def restore_rotations(entry: kernel.FuncOp) -> None:
         for op, upper, source, amount in candidates
         if form(upper) == form(source) * (1 << amount)
     ]
-    for op, amount in rotations:
+    for op, amount in rotations:  # Its source is looked up again, as that may be an earlier one.
         shifts = (each for each in map(defining_op, op.operands) if isinstance(each, arith.ShRUIOp))
         b, source = Builder.before(op), next(shifts).lhs
         operands = [source, source, b.constant(amount).value]

@@ -22,7 +22,7 @@ from .nesting import body_of, captured_by, with_nested
 from .other_trips import pointers_in_first_trip
 from .prefetching import prefetch_line
 
-_MOST_TRIPS_WITHOUT_POLLING = 1 << 16
+_MOST_TRIPS_WITHOUT_POLLING = 1 << 12
 _DISTANCE = 1024
 """The next lanes' rows tend to follow this one's, so each lane prefetches so many bytes ahead."""
 _MOST_PREFETCHED = 4
@@ -86,7 +86,9 @@ def _most_trips(b: Builder, op: scf.WhileOp, mapping: _Mapping) -> Term | None:
     if (test := loop.test) is None or test.offset.terms or test.predicate not in _STRICT_TESTS:
         return None
     step, start, bound = test.induction.constant_step, test.induction.start, test.bound
-    if step not in (1, -1) or bound not in mapping or not start.type == bound.type in (i32, i64):
+    if step not in (1, -1) or bound not in mapping:
+        return None
+    if start.type != bound.type or start.type not in (i32, i64):
         return None
     return (b[mapping[bound]] - b[mapping[start]] - test.offset.constant) * step
 

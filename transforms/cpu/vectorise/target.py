@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+REGISTERS = {128: 16, 256: 16, 512: 32}
+"""How many vector registers a processor has, by their width."""
+
 
 @dataclass(frozen=True)
 class Target:

@@ -24,7 +24,7 @@ from ....ir.builder import Builder
 from ....ir.carrying import Carried
 from ....ir.rewriting import walk
 from ...simplify.dead_code import erase_dead_code
-from .nesting import all_ancestors, loop_around
+from .nesting import around_barriers, loop_around
 from .other_trips import pointers_in_next_trip
 from .prefetching import is_consecutive, prefetch_line
 from .shapes import Shapes
@@ -33,8 +33,7 @@ _MOST_PREFETCHED = 16
 
 
 def _tile_loops(entry: kernel.FuncOp) -> Iterator[scf.WhileOp]:
-    around = all_ancestors(op for op in walk(entry) if isinstance(op, kernel.BarrierOp))
-    return (op for op in around if isinstance(op, scf.WhileOp))
+    return (op for op in around_barriers(entry) if isinstance(op, scf.WhileOp))
 
 
 def share_inductions(entry: kernel.FuncOp) -> None:

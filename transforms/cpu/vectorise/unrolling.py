@@ -33,17 +33,22 @@ _MOST_OPS = 3000
 """In all trips and gangs together."""
 
 
-def find_unrolled(ops: Sequence[Operation], partition: Partition, shapes: Shapes) -> set[Operation]:
-    loops: set[Operation] = set()
+def find_unrolled(
+    ops: Sequence[Operation], partition: Partition, shapes: Shapes
+) -> dict[Operation, int]:
+    """Each loop with its trips. If threads may exit, LLVM splits a loop, and loses count."""
+    loops: dict[Operation, int] = {}
+    if partition.block is None or any(isinstance(op, kernel.ExitOp) for op in ops):
+        return loops
     for loop in (op for op in ops if isinstance(op, scf.WhileOp)):
         within = list(walk(loop))
         if any(isinstance(op, scf.WhileOp) or _may_gather(op, shapes) for op in within):
             continue
-        if partition.block is None or not any(isinstance(op, kernel.BarrierOp) for op in within):
+        if not any(isinstance(op, kernel.BarrierOp) for op in within):
             continue
         trips = simulated_trips(loop, _MOST_TRIPS)
         if trips is not None and trips * len(within) * partition.most <= _MOST_OPS:
-            loops.add(loop)
+            loops[loop] = trips
     return loops
 
 

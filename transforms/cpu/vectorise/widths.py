@@ -25,14 +25,13 @@ from .nesting import (
     varying_values,
 )
 from .partition import WIDTHS, Partition
+from .target import REGISTERS
 
 _MOST_FLOATS, _MOST_LIVE_FLOATS = 150, 9
 """A kernel gives each vector four registers only with so few floats, in all and at once."""
 _MOST_ACCESSES = 40
 """A kernel with more would take too long to compile with more lanes than a warp, or with rows."""
 _VALUES_THAT_OUTWEIGH_AN_ACCESS = 20
-_REGISTERS = {128: 16, 256: 16, 512: 32}
-"""How many there are of each width."""
 
 _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
 _SHARED = kernel.pointer(kernel.Space.SHARED)
@@ -51,7 +50,7 @@ def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) ->
 
     varying = varying_values(ops)
     loops = [op for op in ops if isinstance(op, scf.WhileOp)]
-    registers = _REGISTERS[register_bits]
+    registers = REGISTERS[register_bits]
     count = _registers_for_each_vector(loops, varying, registers)
     accesses = sum(isinstance(op, _LOAD_OR_STORE) and op.address in varying for op in ops)
     most = WIDTHS[-1] if accesses <= _MOST_ACCESSES else WARP_SIZE
