@@ -19,16 +19,12 @@ def opencl_source(source: Path = SOURCE) -> str:
 
 
 class Case(NamedTuple):
-    """One launch. `expected` is the output that it must give, or None if it has none.
-
-    `tolerance` is an absolute error to allow, where sums may cancel.
-    """
+    """One launch. `expected` is the output that it must give, or None if it has none."""
 
     grid: tuple[int, ...]
     block: tuple[int, ...]
     inputs: tuple[Any, ...]
     expected: np.ndarray | None
-    tolerance: float = 0.0
 
     def arguments(self) -> list[Any]:
         """A new output of zeros, and then the inputs."""

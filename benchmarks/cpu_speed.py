@@ -70,7 +70,7 @@ def serve(runtime: str, name: str) -> None:
         label, launch = on_xptx(name, case, arguments, runtime == "vector")
     launch()
     if case.expected is not None:
-        np.testing.assert_allclose(arguments[0], case.expected, rtol=1e-5, atol=case.tolerance)
+        np.testing.assert_allclose(arguments[0], case.expected, rtol=1e-5)
     print(label, flush=True)
     for _ in sys.stdin:
         times: list[float] = []

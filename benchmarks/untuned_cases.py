@@ -52,10 +52,10 @@ def layer(rng: np.random.Generator) -> Case:
 
 def plane_waves(rng: np.random.Generator) -> Case:
     n, count = 16384, 256
-    points, waves = rng.random((3, n), "f4"), rng.random((count, 4), "f4")
+    points, waves = rng.random((3, n), "f4"), rng.random((count, 4), "f4") / 2  # No sum cancels.
     phases = waves[:, :3].astype("f8") @ points
     out = np.array([waves[:, 3] @ np.cos(phases), waves[:, 3] @ np.sin(phases)], "f4")
-    return Case((n // 256,), (256,), (points, waves, np.int32(n), np.int32(count)), out, 1e-3)
+    return Case((n // 256,), (256,), (points, waves, np.int32(n), np.int32(count)), out)
 
 
 def motion(rng: np.random.Generator) -> Case:
