@@ -1,6 +1,7 @@
 """The vector path's faster forms of accesses, against NumPy."""
 
 import os
+from itertools import product
 
 import numpy as np
 import pytest
@@ -170,3 +171,40 @@ def test_an_exchange_of_a_shifted_index_is_not_taken_for_one_of_the_lanes():
     expected = data[(t + 3) ^ 5] - data[(t ^ 6) + 7]
     compiled(source, 64).launch(1, 64, data)
     assert data[:64].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("pitch", [31, 128, -128, 129])
+def test_some_lanes_walk_a_column_of_shared_memory(pitch):
+    source = f"""__global__ void k(int* data, int first) {{
+      __shared__ int table[3 * 129];
+      int t = threadIdx.x, at = (t - first) * {pitch} + {2 * 128 * (pitch < 0)};
+      for (int i = t; i < 3 * 129; i += 64) table[i] = i;
+      __syncthreads();
+      if (t >= first && t < first + 3) table[at] += 1000;
+      __syncthreads();
+      for (int i = t; i < 3 * 129; i += 64) data[i] = table[i];
+    }}"""
+    expected = np.arange(3 * 129) + 1000 * np.isin(range(3 * 129), abs(pitch) * np.arange(3))
+    kernel = compiled(source, 64)
+    for first in (0, 30, 61):
+        kernel.launch(1, 64, data := np.zeros(3 * 129, "i4"), first)
+        assert data.tolist() == expected.tolist()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it protects pages")
+def test_pairs_move_together_in_the_runs_of_a_butterfly():
+    source = """__global__ void k(int* in, int* out, int span, int n) {
+      int t = threadIdx.x, at = 2 * t - (t & (span - 1));
+      if (t >= n) return;
+      int real = in[2 * at], imaginary = in[2 * at + 1];
+      out[2 * at] = imaginary, out[2 * at + 1] = -real;
+    }"""
+    assert "2xi32" in llvm_text(source, 128)
+    kernel = compiled(source, 128)
+    for span, n in product((1, 8, 16, 32, 128), (128, 75)):
+        at = 2 * np.arange(n) - np.arange(n) % span
+        data, out = (before_a_hole(2 * at[-1] + 2, "i4").reshape(-1, 2) for _ in range(2))
+        data.flat, expected = np.arange(data.size), np.zeros_like(out)
+        expected[at] = data[at, ::-1] * [1, -1]
+        kernel.launch(1, 128, data, out, span, n)
+        assert out.tolist() == expected.tolist()

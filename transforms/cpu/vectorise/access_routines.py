@@ -64,10 +64,13 @@ class AccessRoutines(StridedRoutines):
                 with b.when(pack(indices.ne(splat(first, self._lanes))).eq(0)):
                     loaded = self._one_lane(element_address(pointer, first, scale), ())
                     emit_return(b, [splat(value, self._lanes) for value in loaded])
-            if scale * stride == self._size and self._count == 1:
-                if self._size == 4 and not self._is_store and self._routines.register_bits > 128:
-                    self._return_if_near(scale, stride, pointer, indices, bits)
+            is_single = scale * stride == self._size and self._count == 1
+            can_permute = self._size == 4 and self._routines.register_bits > 128
+            if is_single and can_permute and not self._is_store:
+                self._return_if_near(scale, stride, pointer, indices, bits)
+            if scale * stride == self._size * self._count:
                 self._return_if_few_runs(scale, stride, pointer, indices, bits, *values)
+            if is_single:
                 self._return_if_exchanged(scale, stride, pointer, indices, bits, *values)
             return self.scattered(scale, [pointer, indices, bits, *values])
 

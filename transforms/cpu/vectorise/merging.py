@@ -24,10 +24,13 @@ from ....dialects.kernel.layout import size_of
 from ....ir.builder import Builder
 from ....ir.rewriting import erase, replace
 from .addresses import address_of, offset_of
-from .shapes import Shapes
+from .shapes import UNIFORM, Shapes
 
 _MOST_VALUES = 8
 
+_SCALING = (
+    arith.AddiOp | arith.MuliOp | arith.ShLIOp | arith.ExtSIOp | arith.ExtUIOp | arith.TruncIOp
+)
 _Access = kernel.LoadOp | kernel.StoreOp
 
 
@@ -50,13 +53,27 @@ def merge_accesses(
         if shape.stride is not None:
             most = min(most, abs(shape.stride * (shape.scale or 1)) // size_of(kind.type))
         elif kind.base not in scattered:
-            continue
+            most = min(most, _least_step(kind.base, shapes) // size_of(kind.type))
         for run in _runs(accesses, most):
             if len(run) > 1:
                 _merge(run, [op for op in accesses if op in run], shapes)
     for region in (region for op in block.ops if op not in serial for region in op.regions):
         if region.first_block is not None:
             merge_accesses(region.block, shapes, scattered, serial)
+
+
+def _least_step(address: SSAValue, shapes: Shapes) -> int:
+    """The factor by which an address is scaled. Two lanes that differ are so far apart."""
+    step = 1
+    while (op := defining_op(address)) is not None:
+        varying = [each for each in op.operands if shapes[each] != UNIFORM]
+        if len(varying) != 1 or not isinstance(op, _SCALING):
+            break
+        if isinstance(op, arith.MuliOp | arith.ShLIOp):
+            amount = signed_literal(op.rhs) or 0
+            step *= max(abs(amount), 1) if isinstance(op, arith.MuliOp) else 1 << amount % 32
+        address = varying[0]
+    return step
 
 
 def _place(op: _Access) -> tuple[SSAValue, int]:

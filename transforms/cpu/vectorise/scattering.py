@@ -49,7 +49,7 @@ class ScatteringRoutines:
         self._lane_distance: int | None = None
         self._can_gather = not is_store and self._size >= 4
         self._always_gathers = self._can_gather and count == 1 and routines.register_bits == 512
-        """Only processors with AVX-512 gather faster than they load lane by lane."""
+        """Only processors with AVX-512 gather faster than they load by a vector's indices."""
 
     def prefetch_each_lane(self, distance: int) -> None:
         """Stores wait for their cache lines in order, but prefetches do so side by side."""

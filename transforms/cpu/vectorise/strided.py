@@ -16,6 +16,8 @@ from .streaming import store_streaming
 
 _WIDEST_GAP = 3
 """So many values between those of two lanes are spanned, and by a load more if that is cheap."""
+_WITHIN_MARGIN = 512
+"""With strides up to this, no idle lane reads beyond the margin around shared memory."""
 
 
 class StridedRoutines(ScatteringRoutines):
@@ -54,11 +56,12 @@ class StridedRoutines(ScatteringRoutines):
                 return pointer.offset(first * stride).offset(lane * stride)
 
             b = pointer.builder
-            if not self._always_gathers:
-                with b.when(bits.eq(self._routines.all_lanes)):
-                    emit_return(b, self._all_lanes(pointer, address_of, values))
+            if self._space == Space.SHARED and not self._is_store and abs(stride) <= _WITHIN_MARGIN:
+                return self._all_lanes(pointer, address_of, values)
+            with b.when(bits.eq(self._routines.all_lanes)):
+                emit_return(b, self._all_lanes(pointer, address_of, values))
             zero = b.constant(0, i32 if abs(stride) < HUGE_STRIDE else i64)
-            return self._some_lanes(1, pointer, series(zero, stride, self._lanes), bits, *values)
+            return self._each_lane(1, pointer, series(zero, stride, self._lanes), bits, *values)
 
         def with_gaps(pointer: Term, bits: Term, *values: Term) -> Sequence[Term]:
             store_with_gaps(pointer, step, values, self._group, unpack(bits, self._lanes))
