@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from cpu_cases import SOURCE, Case, blocks_for
+from numpy.lib.stride_tricks import sliding_window_view
 
 MORE_SOURCE = SOURCE.with_name("more.cu")
 
@@ -77,10 +78,102 @@ def enlarge(rng: np.random.Generator) -> Case:
     return Case((n // 8, n // 8), (16, 16), (image, np.int32(n)), mean)
 
 
+def diffusion(rng: np.random.Generator) -> Case:
+    n, noise = 1536, np.float32(0.5)
+    image = 1 + rng.random((n, n), "f4")
+    padded = np.pad(image.astype("f8"), 1, "edge")
+    around = [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
+    steps = np.array(around) / image - 1
+    out = 1 / (1 + (steps**2).sum(0) / ((1 + steps.mean(0)) ** 2 * noise))
+    return Case((n // 16, n // 16), (16, 16), (image, np.int32(n), noise), out.astype("f4"))
+
+
+def edit_distance(rng: np.random.Generator) -> Case:
+    pairs = 1024
+    a, b = rng.integers(0, 4, (2, pairs, 64), "u1")
+    costs = np.tile(np.arange(65, dtype="i4")[:, None], pairs)
+    for row in range(64):
+        above, costs = costs, np.full_like(costs, row + 1)
+        for k in range(64):
+            changed = above[k] + (a[:, row] != b[:, k])
+            costs[k + 1] = np.minimum(changed, np.minimum(above[k + 1], costs[k]) + 1)
+    return Case((pairs,), (64,), (a, b), costs[64])
+
+
+def lattice(rng: np.random.Generator) -> Case:
+    n = 768
+    before = 1 + rng.random((9, n, n), "f4")
+    dy, dx = (each.reshape(9, 1, 1) - 1 for each in np.indices((3, 3)))
+    f = np.array([np.roll(before[k], (k // 3 - 1, k % 3 - 1), (0, 1)) for k in range(9)], "f8")
+    density = f.sum(0)
+    u, v = (dx * f).sum(0) / density, (dy * f).sum(0) / density
+    along, weights = dx * u + dy * v, 4.0 ** (2 - abs(dx) - abs(dy)) / 36
+    out = (f + weights * density * (1 + 3 * along + 4.5 * along**2 - 1.5 * (u * u + v * v))) / 2
+    return Case((n // 128, n), (128, 1), (before, np.int32(n)), out.astype("f4"))
+
+
+def layer(rng: np.random.Generator) -> Case:
+    groups = 16384
+    nodes = rng.integers(-8, 9, (groups, 16, 1)).astype("f4")
+    weights = rng.integers(-8, 9, (groups, 16, 16)).astype("f4")
+    return Case((groups, 1), (16, 16), (nodes, weights), (nodes * weights).sum(1))
+
+
+def plane_waves(rng: np.random.Generator) -> Case:
+    n, count = 16384, 256
+    points, waves = rng.random((3, n), "f4"), rng.random((count, 4), "f4") / 2  # No sum cancels.
+    phases = waves[:, :3].astype("f8") @ points
+    out = np.array([waves[:, 3] @ np.cos(phases), waves[:, 3] @ np.sin(phases)], "f4")
+    return Case((n // 256,), (256,), (points, waves, np.int32(n), np.int32(count)), out)
+
+
+def motion(rng: np.random.Generator) -> Case:
+    patches, width = 48, 48 * 8 + 16
+    now, following = rng.integers(0, 256, (2, width, width), "u1")
+    shifted = sliding_window_view(following, (16, 16))[: 8 * patches, : 8 * patches]
+    gaps = abs(now[: 8 * patches, : 8 * patches, None, None].astype("i2") - shifted)
+    out = gaps.reshape(patches, 8, patches, 8, 16, 16).sum((1, 3), "i4")
+    return Case((patches, patches), (16, 16), (now, following, np.int32(width)), out)
+
+
+def fourier_stage(rng: np.random.Generator) -> Case:
+    half, span = 1 << 20, 32
+    data = rng.integers(-8, 9, (2, half // span, 2 * span)).astype("f4")
+    turns = rng.integers(-8, 9, 2 * span).astype("f4")
+    first, second = data[0].view("c8"), data[1].view("c8") * turns.view("c8")
+    out = np.stack([first + second, first - second], 1).view("f4")
+    return Case((half // 256,), (256,), (data, turns, np.int32(span)), out)
+
+
+def rank_sort(rng: np.random.Generator) -> Case:
+    keys = rng.integers(0, 1000, (1024, 256), "i4")
+    return Case((1024,), (256,), (keys,), np.sort(keys))
+
+
+def embedding(rng: np.random.Generator) -> Case:
+    lists, count, width = 4096, 20, 128
+    table = rng.integers(-8, 9, (20_000, width)).astype("f4")
+    rows = rng.integers(0, len(table), (lists, count), "i4")
+    return Case((lists,), (width,), (table, rows, np.int32(count)), table[rows].mean(1))
+
+
+def forest(rng: np.random.Generator) -> Case:
+    n, trees = 32768, 16
+    samples, limits = rng.random((n, 16), "f4"), rng.random((trees, 256), "f4")
+    features = rng.integers(0, 16, (trees, 256), "i4")
+    nodes, tree, sample = np.ones((trees, n), "i4"), np.arange(trees)[:, None], np.arange(n)
+    for _ in range(8):
+        nodes = 2 * nodes + (samples[sample, features[tree, nodes]] > limits[tree, nodes])
+    votes = (nodes & 1).sum(0, "i4")
+    return Case((n // 128,), (128,), (samples, features, limits, np.int32(trees)), votes)
+
+
 MORE: dict[str, Callable[[np.random.Generator], Case]] = {
     make.__name__: make
     for make in (
         *(walsh, life, binary_search, hashing, grey),
         *(matrix_vector, cheapest_path, polynomial, normalise, enlarge),
+        *(diffusion, edit_distance, lattice, layer, plane_waves),
+        *(motion, fourier_stage, rank_sort, embedding, forest),
     )
 }

@@ -103,3 +103,135 @@ KERNEL enlarge(GLOBAL float *out, GLOBAL const float *in, int n) {
   float sum = in[top * n + left] + in[top * n + right];
   out[y * 2 * n + x] = 0.25f * (sum + in[bottom * n + left] + in[bottom * n + right]);
 }
+
+// How freely each pixel diffuses, which is less at an edge.
+KERNEL diffusion(GLOBAL float *out, GLOBAL const float *in, int n, float noise) {
+  int x = INDEX(x), y = INDEX(y);
+  float own = in[y * n + x];
+  float north = in[max(y - 1, 0) * n + x] - own, south = in[min(y + 1, n - 1) * n + x] - own;
+  float west = in[y * n + max(x - 1, 0)] - own, east = in[y * n + min(x + 1, n - 1)] - own;
+  float slope = (north * north + south * south + west * west + east * east) / (own * own);
+  float curve = 1.0f + 0.25f * (north + south + west + east) / own;
+  out[y * n + x] = 1.0f / (1.0f + slope / (curve * curve * noise));
+}
+
+// The edit distance of two strings of 64 bytes for each block, one antidiagonal at a time.
+KERNEL edit_distance(GLOBAL int *out, GLOBAL const unsigned char *a, GLOBAL const unsigned char *b) {
+  SHARED int cost[65][65];
+  int t = THREAD(x), start = BLOCK(x) * 64;
+  cost[t + 1][0] = cost[0][t + 1] = t + 1;
+  if (t == 0) cost[0][0] = 0;
+  __syncthreads();
+  for (int diagonal = 0; diagonal < 127; ++diagonal) {
+    int column = diagonal - t;
+    if (column >= 0 && column < 64) {
+      int changed = cost[t][column] + (a[start + t] != b[start + column]);
+      cost[t + 1][column + 1] = min(changed, min(cost[t][column + 1], cost[t + 1][column]) + 1);
+    }
+    __syncthreads();
+  }
+  if (t == 0) out[BLOCK(x)] = cost[64][64];
+}
+
+// One step of a lattice Boltzmann fluid with nine directions, on a torus.
+KERNEL lattice(GLOBAL float *out, GLOBAL const float *in, int n) {
+  int x = INDEX(x), y = INDEX(y);
+  float f[9], density = 0.0f, u = 0.0f, v = 0.0f;
+  for (int k = 0; k < 9; ++k) {
+    int dx = k % 3 - 1, dy = k / 3 - 1;
+    f[k] = in[(k * n + (y - dy + n) % n) * n + (x - dx + n) % n];
+    density += f[k];
+    u += dx * f[k];
+    v += dy * f[k];
+  }
+  u /= density;
+  v /= density;
+  for (int k = 0; k < 9; ++k) {
+    int dx = k % 3 - 1, dy = k / 3 - 1;
+    float weight = (dx ? 1.0f : 4.0f) * (dy ? 1.0f : 4.0f) / 36.0f, along = dx * u + dy * v;
+    float rest = 1.0f + 3.0f * along + 4.5f * along * along - 1.5f * (u * u + v * v);
+    out[(k * n + y) * n + x] = 0.5f * (f[k] + weight * density * rest);
+  }
+}
+
+// What the next layer of a network gets from each 16 inputs.
+KERNEL layer(GLOBAL float *out, GLOBAL const float *in, GLOBAL const float *weights) {
+  SHARED float nodes[16];
+  SHARED float terms[16][16];
+  int tx = THREAD(x), ty = THREAD(y), row = BLOCK(x) * 16 + ty;
+  if (tx == 0) nodes[ty] = in[row];
+  __syncthreads();
+  terms[ty][tx] = weights[row * 16 + tx] * nodes[ty];
+  __syncthreads();
+  for (int span = 2; span <= 16; span *= 2) {
+    if (ty % span == 0) terms[ty][tx] += terms[ty + span / 2][tx];
+    __syncthreads();
+  }
+  if (tx == 0) out[row] = terms[0][ty];
+}
+
+// A sum of plane waves at each point, as in the reconstruction of an MRI scan.
+KERNEL plane_waves(GLOBAL float *out, GLOBAL const float *points, GLOBAL const float *waves, int n,
+                   int count) {
+  int i = INDEX(x);
+  float x = points[i], y = points[n + i], z = points[2 * n + i], real = 0.0f, imaginary = 0.0f;
+  for (int k = 0; k < count; ++k) {
+    float phase = waves[4 * k] * x + waves[4 * k + 1] * y + waves[4 * k + 2] * z;
+    real += waves[4 * k + 3] * cosf(phase);
+    imaginary += waves[4 * k + 3] * sinf(phase);
+  }
+  out[i] = real;
+  out[n + i] = imaginary;
+}
+
+// How much each 8 by 8 patch differs from the next frame, with a thread for each shift.
+KERNEL motion(GLOBAL int *out, GLOBAL const unsigned char *now, GLOBAL const unsigned char *next,
+              int width) {
+  int x = BLOCK(x) * 8, y = BLOCK(y) * 8, sum = 0;
+  for (int row = y; row < y + 8; ++row)
+    for (int column = x; column < x + 8; ++column)
+      sum += abs(now[row * width + column] - next[(row + THREAD(y)) * width + column + THREAD(x)]);
+  out[((BLOCK(y) * BLOCKS(x) + BLOCK(x)) * 16 + THREAD(y)) * 16 + THREAD(x)] = sum;
+}
+
+// One stage of a fast Fourier transform, in Stockham's order.
+KERNEL fourier_stage(GLOBAL float *out, GLOBAL const float *in, GLOBAL const float *turns, int span) {
+  int i = INDEX(x), other = i + BLOCKS(x) * THREADS(x), k = i & (span - 1), to = 2 * i - k;
+  float c = turns[2 * k], s = turns[2 * k + 1], a = in[2 * i], b = in[2 * i + 1];
+  float real = in[2 * other] * c - in[2 * other + 1] * s;
+  float imaginary = in[2 * other] * s + in[2 * other + 1] * c;
+  out[2 * to] = a + real;
+  out[2 * to + 1] = b + imaginary;
+  out[2 * (to + span)] = a - real;
+  out[2 * (to + span) + 1] = b - imaginary;
+}
+
+// Sorts each block's keys by counting the smaller ones.
+KERNEL rank_sort(GLOBAL int *out, GLOBAL const int *in) {
+  SHARED int keys[256];
+  int t = THREAD(x), own = in[INDEX(x)], rank = 0;
+  keys[t] = own;
+  __syncthreads();
+  for (int k = 0; k < THREADS(x); ++k) rank += keys[k] < own || (keys[k] == own && k < t);
+  out[BLOCK(x) * THREADS(x) + rank] = own;
+}
+
+// The mean of some rows of a table, with a block for each list of rows.
+KERNEL embedding(GLOBAL float *out, GLOBAL const float *table, GLOBAL const int *rows, int count) {
+  float sum = 0.0f;
+  for (int k = 0; k < count; ++k) sum += table[rows[BLOCK(x) * count + k] * THREADS(x) + THREAD(x)];
+  out[INDEX(x)] = sum / count;
+}
+
+// The votes of some decision trees of depth 8 on each sample of 16 features.
+KERNEL forest(GLOBAL int *out, GLOBAL const float *samples, GLOBAL const int *features,
+              GLOBAL const float *limits, int trees) {
+  int i = INDEX(x), votes = 0;
+  for (int tree = 0; tree < trees; ++tree) {
+    int node = 1;
+    while (node < 256)
+      node = 2 * node + (samples[16 * i + features[256 * tree + node]] > limits[256 * tree + node]);
+    votes += node & 1;
+  }
+  out[i] = votes;
+}
