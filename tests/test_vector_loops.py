@@ -188,3 +188,20 @@ def test_a_gang_is_split_by_the_rows_of_a_flat_index(of):
             terms = (a[row.astype(int) + k + 200] * b[column + k + 200] for k in range(5))
             kernel.launch(1, 128, a, b, out := np.zeros(300, "i4"), first, n, 5)
             assert out.tolist() == np.where(t % 7 == 3, 0, plane + sum(terms)).tolist()
+
+
+def test_a_search_with_a_stack_runs_lane_by_lane():
+    source = """__global__ void k(int* out) {
+      int stack[16], depth = 0, leaves = 0;
+      stack[depth++] = threadIdx.x % 13;
+      while (depth) {
+        int n = stack[--depth];
+        if (n < 2) leaves += n;
+        else stack[depth++] = n - 1, stack[depth++] = n - 2;
+      }
+      out[threadIdx.x] = leaves;
+    }"""
+    assert "masked.gather" not in llvm_text(source, 100)
+    compiled(source, 100).launch(1, 100, out := np.zeros(100, "i4"))
+    fibonacci = np.array([0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144])
+    assert out.tolist() == fibonacci[np.arange(100) % 13].tolist()

@@ -1,6 +1,6 @@
 """What the CPU gives to the conversions to the llvm dialect.
 
-No product is fused into a sum unless the kernel says `fma`, so results do not depend on the host.
+No product is fused into a sum unless the kernel says `fma`, so no rounding depends on the host.
 """
 
 from functools import cached_property

@@ -29,7 +29,7 @@ _MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 200, 600
 _COST_OF_A_CALL = 10
 _COST_OF_A_GATHER = 3
 _COST_IF_RAGGED = 20
-"""Where each lane has loaded its own number of trips, many lanes of a gather are idle."""
+"""Many lanes of a gather are idle where each has loaded its number of trips, or has a stack."""
 _COST_OF_LEAVING_A_ROW = 6
 """An access of neighbouring values would have to fetch a cache line for each."""
 
@@ -73,12 +73,14 @@ def find_serial(
 def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSAValue]) -> bool:
     if shapes[condition_of(loop)] == UNIFORM:
         return False
-    gathers = work = 0
+    gathers, work, has_stack = 0, 0, False
     for op in walk(loop):
         if isinstance(op, _LOAD_OR_STORE) and op.order:
             return False
         if isinstance(op, _LOAD_OR_STORE | kernel.AtomicOp | kernel.CompareExchangeOp):
-            if op.operands[0] in scattered:
+            if _is_on_own_stack(op, shapes):
+                gathers, has_stack = gathers + 1, True
+            elif op.operands[0] in scattered:
                 gathers += 1
             elif shapes[op.operands[0]] != UNIFORM:
                 work += _COST_OF_LEAVING_A_ROW
@@ -90,8 +92,14 @@ def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSA
                 work += 1
         elif not isinstance(op, STRUCTURE):
             return False
-    is_ragged = condition_of(loop) in scattered and LoopInfo(loop).test is not None
+    is_ragged = has_stack or (condition_of(loop) in scattered and LoopInfo(loop).test is not None)
     return gathers > 0 and work <= gathers * (_COST_IF_RAGGED if is_ragged else _COST_OF_A_GATHER)
+
+
+def _is_on_own_stack(op: Operation, shapes: Shapes) -> bool:
+    """Whether each lane is at a place of its own in a local array, as in a backtracking search."""
+    address, space = address_of(op.operands[0])
+    return space == kernel.Space.LOCAL and shapes[address].stride is None
 
 
 def _is_for_one_lane(op: scf.IfOp, shapes: Shapes) -> bool:
