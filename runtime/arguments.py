@@ -168,7 +168,7 @@ def _sizes(name: str, given: Any, bound: Sizes | None) -> Sizes:
     try:
         # `np.ndim` is slow, and the usual types do not need it.
         is_several = type(given) is tuple or (type(given) is not int and np.ndim(given))
-        sizes = tuple(map(operator.index, cast("Any", given if is_several else (given,))))
+        sizes = tuple(map(operator.index, cast(Any, given if is_several else (given,))))
     except (TypeError, ValueError):
         sizes = ()
     if not 1 <= len(sizes) <= 3:

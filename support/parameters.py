@@ -1,7 +1,6 @@
 """A kernel's parameters as a caller sees them, and numbers as their bits. It loads no xDSL."""
 
 import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
@@ -16,7 +15,6 @@ Kind = Literal["integer", "float", "bfloat", "bits", "pointer", "memref", "struc
 
 _REFUSED_SCALARS = {"integer": "fc", "pointer": "fc", "float": "iu", "bfloat": "f"}
 """NumPy's letters for the scalars that each kind does not take, even if their size fits."""
-_FLOAT_CODES = {"f32": "<f", "f64": "<d"}
 
 
 @dataclass(frozen=True)
@@ -80,13 +78,11 @@ class Parameter:
     def _float_bits(self, number: float) -> int:
         name = "bf16" if self.kind == "bfloat" else f"f{8 * self.size}"
         try:
-            if name in _FLOAT_CODES:
-                return int.from_bytes(struct.pack(_FLOAT_CODES[name], float(number)), "little")
             bits = round_to_bits(float(number), name)
             infinity = round_to_bits(math.copysign(math.inf, number), name)
             if bits != infinity or not math.isfinite(number):
                 return bits
-        except OverflowError:  # It is too large for this type, or an integer too large for any.
+        except OverflowError:  # An integer that is too large for any float.
             pass
         raise ValueError(f"{number} does not fit in {self}")
 

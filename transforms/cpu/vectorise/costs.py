@@ -17,7 +17,7 @@ from ....ir.builder import predicate
 from ....ir.rewriting import walk
 from .addresses import address_of
 from .exchanges import Exchange
-from .nesting import STRUCTURE, body_of, condition_of, forward_slice
+from .nesting import STRUCTURE, body_of, condition_of, forward_slice, is_innermost
 from .partition import Partition
 from .prefetching import choose_lane_prefetches, choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
@@ -38,7 +38,7 @@ _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
 
 def is_short(op: scf.WhileOp) -> bool:
     """Whether a loop holds no other and has a small trip count, so that it need not poll."""
-    if any(isinstance(inner, scf.WhileOp) for inner in walk(op)):
+    if not is_innermost(op):
         return False
     trips = LoopInfo(op).trips or simulated_trips(op, _MOST_TRIPS_OF_A_SHORT_LOOP)
     return trips is not None and trips <= _MOST_TRIPS_OF_A_SHORT_LOOP

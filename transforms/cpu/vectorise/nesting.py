@@ -78,6 +78,10 @@ def is_in_loop(op: Operation) -> bool:
     return loop_around(op) is not None
 
 
+def is_innermost(loop: scf.WhileOp) -> bool:
+    return not any(isinstance(op, scf.WhileOp) for op in walk(loop))
+
+
 def loop_around(op: Operation) -> scf.WhileOp | None:
     return next((each for each in ancestors(op) if isinstance(each, scf.WhileOp)), None)
 

@@ -69,15 +69,21 @@ def choose_lane_prefetches(
     ops: Sequence[Operation], shapes: Shapes, scattered: Collection[SSAValue]
 ) -> dict[Operation, int]:
     """A lane that has loaded its address needs that line. Any other goes on along a row."""
+    stores = {
+        op: address
+        for op in ops
+        if isinstance(op, kernel.StoreOp)
+        for address, space in [address_of(op.address)]
+        if space in FAR_SPACES and address in scattered
+    }
+    if not stores:
+        return {}
     loads = (op for op in ops if isinstance(op, kernel.LoadOp | kernel.AtomicOp))
     results = (value for op in loads for value in op.results)
     loaded = forward_slice(value for value in results if shapes[value].stride is None)
     return {
         op: 0 if address in loaded else CACHE_LINE - size_of(op.values[0].type)
-        for op in ops
-        if isinstance(op, kernel.StoreOp)
-        for address, space in [address_of(op.address)]
-        if space in FAR_SPACES and address in scattered
+        for op, address in stores.items()
     }
 
 

@@ -15,7 +15,7 @@ from ...legalise.flatten import flatten
 from ...simplify import simplify
 from ...structure import structure
 from .control import structure_for_masks
-from .nesting import condition_of, forward_slice, varying_values
+from .nesting import condition_of, forward_slice, is_innermost, varying_values
 
 _MOST_OPS = 500
 """The proof that the loops are the same would take too long in a larger kernel."""
@@ -49,8 +49,7 @@ def _has_only_ragged_loops(entry: kernel.FuncOp) -> bool:
     varying = varying_values(ops)
     loads = (op for op in ops if isinstance(op, kernel.LoadOp) and op.address in varying)
     loaded = forward_slice(value for op in loads for value in op.results)
-    innermost = (op for op in loops if not any(isinstance(each, scf.WhileOp) for each in walk(op)))
-    return all(condition_of(op) in loaded for op in innermost)
+    return all(condition_of(op) in loaded for op in loops if is_innermost(op))
 
 
 def _looks_unrolled(loop: scf.WhileOp) -> bool:

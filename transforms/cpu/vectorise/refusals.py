@@ -129,7 +129,7 @@ def check_size(entry: kernel.FuncOp) -> None:
 def check_barriers(entry: kernel.FuncOp) -> None:
     """All threads that have not exited must reach each barrier together."""
     barriers = [op for op in walk(entry) if isinstance(op, kernel.BarrierOp)]
-    around = around_barriers(entry)
+    around = all_ancestors(barriers)
     if not around:
         return
     uniformity = Uniformity(entry, never_spins=True)

@@ -18,7 +18,7 @@ from ....ir.builder import Builder, Term
 from ....ir.rewriting import walk
 from ....ir.vectors import lane_by_lane
 from .gang import Gang
-from .nesting import body_of, captured_by, with_nested
+from .nesting import body_of, captured_by, is_innermost, with_nested
 from .other_trips import pointers_in_first_trip
 from .prefetching import prefetch_line
 
@@ -67,7 +67,7 @@ def _poll(b: Builder) -> None:
 
 def _loop(b: Builder, op: scf.WhileOp, mapping: _Mapping) -> list[Term]:
     """A poll is a good part of such a loop's work, so one that has few trips goes without."""
-    if any(isinstance(inner, scf.WhileOp) for inner in walk(op)):
+    if not is_innermost(op):
         return _polling_copy(b, op, mapping)
     done = b.new_block(*op.result_types)
     if (trips := _most_trips(b, op, mapping)) is not None:

@@ -32,8 +32,7 @@ def load_span(
         else:
             places = (divmod(place - back, distance) for place in range(group * distance))
             owners = [first + lane if index < len(types) else lanes for lane, index in places]
-            wanted = _in_order(mask, step)
-            wanted = shuffle(wanted, owners, mask.like(0)) if gap else _picked(wanted, owners)
+            wanted = _mask_of_span(mask, step, owners)
             whole = pointer.builder.make(kernel.MaskedLoadOp, [start, wanted], whole_type)
         ends = range(back, back + len(types))
         parts.append([_picked(whole, range(end, end + group * distance, distance)) for end in ends])
@@ -43,40 +42,29 @@ def load_span(
 def store_span(
     pointer: Term, step: int, values: Sequence[Term], group: int, mask: Term | None = None
 ) -> None:
-    """Nothing may lie between the lanes' values."""
+    """If anything lies between the lanes' values, it needs a mask, and leaves that untouched."""
     count, lanes, size = len(values), lanes_of(values[0].type), size_of(element_of(values[0].type))
-    group = lanes if count == 1 else group
-    order = [index * group + lane for lane in range(group) for index in range(count)]
+    distance = abs(step)
+    group = lanes if distance == 1 else group
+    places = [divmod(place, distance) for place in range(group * distance)]
+    order = [min(index, count - 1) * group + lane for lane, index in places]
     values = [_in_order(each, step) for each in values]
     for first in range(0, lanes, group):
-        whole = _picked(_joined(values, range(first, first + group)), order)
-        start = pointer.offset((_lowest(step, lanes) + first * count) * size)
+        parts = [_picked(each, range(first, first + group)) for each in values]
+        whole = _picked(concatenate((parts * 2)[: 1 << (count - 1).bit_length()]), order)
+        start = pointer.offset((_lowest(step, lanes) + first * distance) * size)
         if mask is None:
             start.store(whole)
         else:
-            owners = [first + place // count for place in range(group * count)]
-            masked_store(start, _picked(_in_order(mask, step), owners), whole)
+            owners = [first + lane if index < count else lanes for lane, index in places]
+            masked_store(start, _mask_of_span(mask, step, owners), whole)
 
 
-def store_with_gaps(
-    pointer: Term, step: int, values: Sequence[Term], group: int, mask: Term
-) -> None:
-    """What lies between the lanes' values is masked off."""
-    count, lanes, size = len(values), lanes_of(values[0].type), size_of(element_of(values[0].type))
-    places = [divmod(place, abs(step)) for place in range(group * abs(step))]
-    order = [min(index, count - 1) * group + lane for lane, index in places]
-    mask, *values = (_in_order(each, step) for each in (mask, *values))
-    for first in range(0, lanes, group):
-        owners = [first + lane if index < count else lanes for lane, index in places]
-        start = pointer.offset((_lowest(step, lanes) + first * abs(step)) * size)
-        whole = _picked(_joined(values, range(first, first + group)), order)
-        masked_store(start, shuffle(mask, owners, mask.like(0)), whole)
-
-
-def _joined(vectors: Sequence[Term], lanes: Sequence[int]) -> Term:
-    """These lanes of one vector after those of another, and then some padding."""
-    parts = [_picked(each, lanes) for each in vectors]
-    return concatenate((parts * 2)[: 1 << (len(parts) - 1).bit_length()])
+def _mask_of_span(mask: Term, step: int, owners: Sequence[int]) -> Term:
+    """`owners` has the lane of each place, or the number of lanes for a place in a gap."""
+    wanted = _in_order(mask, step)
+    has_gaps = lanes_of(mask.type) in owners
+    return shuffle(wanted, owners, mask.like(0)) if has_gaps else _picked(wanted, owners)
 
 
 def masked_store(pointer: Term, mask: Term, values: Term) -> None:

@@ -11,7 +11,7 @@ from ....ir.vectors import series, shuffle, unpack
 from .routines import emit_return
 from .scattering import ScatteringRoutines, element_address
 from .shapes import HUGE_STRIDE
-from .spans import load_span, masked_store, store_span, store_with_gaps
+from .spans import load_span, masked_store, store_span
 from .streaming import store_streaming
 
 _WIDEST_GAP = 3
@@ -63,15 +63,11 @@ class StridedRoutines(ScatteringRoutines):
             zero = b.constant(0, i32 if abs(stride) < HUGE_STRIDE else i64)
             return self._each_lane(1, pointer, series(zero, stride, self._lanes), bits, *values)
 
-        def with_gaps(pointer: Term, bits: Term, *values: Term) -> Sequence[Term]:
-            store_with_gaps(pointer, step, values, self._group, unpack(bits, self._lanes))
-            return []
-
         if is_span:
             return self._call(f"by{stride}", arguments, as_span)
         if remainder == 0 and 0 < gap <= _WIDEST_GAP and self._routines.register_bits == 512:
             inlining = "shared" if self._routines.is_compact else "inline"
-            return self._call(f"by{stride}", arguments, with_gaps, inlining)
+            return self._call(f"by{stride}", arguments, partial(self._masked, step), inlining)
         return self._call(f"by{stride}", arguments, lane_after_lane, "shared")
 
     def extended(self, scale: int, stride: int, arguments: Sequence[Term]) -> list[Term]:

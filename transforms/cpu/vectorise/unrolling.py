@@ -22,7 +22,7 @@ from ....ir.builder import Term
 from ....ir.rewriting import walk
 from ....ir.vectors import concatenate, shuffle
 from .addresses import address_of
-from .nesting import WhileLoop, forward_slice
+from .nesting import WhileLoop, forward_slice, is_innermost
 from .partition import GangOp, LaneOp, Partition
 from .routines import Routines
 from .shapes import Shapes
@@ -40,9 +40,9 @@ def find_unrolled(
     loops: dict[Operation, int] = {}
     if partition.block is None or any(isinstance(op, kernel.ExitOp) for op in ops):
         return loops
-    for loop in (op for op in ops if isinstance(op, scf.WhileOp)):
+    for loop in (op for op in ops if isinstance(op, scf.WhileOp) and is_innermost(op)):
         within = list(walk(loop))
-        if any(isinstance(op, scf.WhileOp) or _may_gather(op, shapes) for op in within):
+        if any(_may_gather(op, shapes) for op in within):
             continue
         if not any(isinstance(op, kernel.BarrierOp) for op in within):
             continue
