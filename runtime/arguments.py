@@ -236,9 +236,15 @@ def _argument(parameter: Parameter, given: Any) -> Array | int:
         _check_memref(parameter, array)
     elif isinstance(given, Image):
         return array
-    elif parameter.pointee and f"{array.kind}{array.itemsize}" not in parameter.pointee.suited:
+    elif parameter.pointee and not is_suited(parameter, array):
         _warn_of_type(parameter, parameter.pointee.name, array, given)
     return array
+
+
+def is_suited(parameter: Parameter, array: Array) -> bool:
+    """Whether an array's elements are of a type that the source has the parameter point to."""
+    pointee = parameter.pointee
+    return pointee is None or f"{array.kind}{array.itemsize}" in pointee.suited
 
 
 def _warn_of_type(parameter: Parameter, element: str, array: Array, given: object) -> None:

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from ..frontend.cuda.includes import SEARCH_VARIABLES, is_current, take_snapshot
 from ..frontend.cuda.options import CudaOptions, folder_of, has_nvcc_flags
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from .compiler import Compiler
 
 _Result = TypeVar("_Result")
+Library = Literal["checker", "profiler", "handover"]
 _WITHOUT_KERNEL = {
     "cu": "it has no __global__ function, and host code never runs",
     "ptx": "it has no .entry",
@@ -270,29 +271,21 @@ class Compilation:
         return self._machine_code[variant, arch]
 
     @compiling()
-    def checker(self) -> tuple[bytes, tuple[str, ...]]:
-        """The checker's object file and its symbols."""
+    def library(self, name: Library) -> tuple[bytes, tuple[str, ...]]:
+        """The object file and the symbols of native code that all kernels share."""
 
         def build() -> tuple[bytes, tuple[str, ...]]:
-            from ..lowering.cpu.checker.library import compile_checker
+            match name:
+                case "checker":
+                    from ..lowering.cpu.checker.library import compile_checker as compile_library
+                case "profiler":
+                    from ..lowering.cpu.profiler.library import compile_profiler as compile_library
+                case "handover":
+                    from ..lowering.cpu.handover import compile_handover as compile_library
+            with step(f"building the {name}"):
+                return compile_library()
 
-            with step("building the checker"):
-                return compile_checker()
-
-        key = key_of("checker", host.identity()) if self._cache else None
-        return self._cached(key, build, may_be_stored=lambda: True)
-
-    @compiling()
-    def profiler(self) -> tuple[bytes, tuple[str, ...]]:
-        """The profiler's object file and its symbols."""
-
-        def build() -> tuple[bytes, tuple[str, ...]]:
-            from ..lowering.cpu.profiler.library import compile_profiler
-
-            with step("building the profiler"):
-                return compile_profiler()
-
-        key = key_of("profiler", host.identity()) if self._cache else None
+        key = key_of(name, host.identity()) if self._cache else None
         return self._cached(key, build, may_be_stored=lambda: True)
 
 

@@ -1,5 +1,6 @@
 """What a program asks of the device that it runs on."""
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,17 +12,22 @@ from .errors import FaultLog
 from .variants import Variant
 
 if TYPE_CHECKING:
+    from .cpu.relaunch import Relaunch
     from .profile.recording import Recorded
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
 
 class Outcome(NamedTuple):
-    """How a launch ran, and what it counted if its code is profiled."""
+    """How a launch ran, and what it counted if its code is profiled.
+
+    `keep` takes the caller's sizes and arguments, and gives what can repeat the launch.
+    """
 
     seconds: float
     path: CpuPath | None = None
     recorded: "Recorded | None" = None
+    keep: "Callable[[Sequence[object], Sequence[object]], Relaunch | None] | None" = None
 
 
 class Device(Protocol):

@@ -19,7 +19,7 @@ from .checks import CheckOptions, check_options
 from .compilation import Compilation, with_dialects
 from .cpu.paths import CpuPath
 from .description import CONSTRUCT, DESTRUCT, LOADER_KERNELS, Signature
-from .device import Device
+from .device import Device, Outcome
 from .errors import DeviceError, KernelFault, LaunchError
 from .options import bound_values, check_type, cuda_options
 from .packing import KernelParameter, Unpacker
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from xdsl.ir import Dialect
     from xdsl.passes import ModulePass
 
+    from .cpu.relaunch import Relaunch
     from .profile.counts import Profile
     from .profile.estimate import Estimate
     from .profile.gpus import Gpu
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 
 Dimensions = int | Sequence[int]
 """The size of a grid or a block: an integer for x alone, or up to three for x, y and z."""
+_NOTHING = ()
 
 
 @compiling()
@@ -191,6 +193,8 @@ class Program(Mapping[str, "Kernel"]):
         """
         with self._lock:
             state, self._state = self._state, "closed"
+            for kernel in self._kernels.values():
+                kernel._latest = None  # pyright: ignore[reportPrivateUsage]
             try:
                 if state == "started" and self._has_destructors and self._device.can_run():
                     self._run_once(DESTRUCT)
@@ -241,6 +245,7 @@ class Kernel:
         self._signature = signature
         self._plain = Variant(signature.name, (), program._is_profiled)  # pyright: ignore[reportPrivateUsage]
         self._unpacker = Unpacker(signature)
+        self._latest: Relaunch | None = None
         self.profile: Profile | None = None
         self.path: CpuPath | None = None
         self.seconds: float | None = None
@@ -292,15 +297,26 @@ class Kernel:
             CompileError: The kernel uses what the device does not have.
             KernelFault: The kernel failed, wrote to a read-only array, or ran out of time.
         """
-        program = self._program
-        most = program._device.most_shared_bytes  # pyright: ignore[reportPrivateUsage]
+        program, sizes = self._program, (grid, block, shared_bytes)
         if timeout is None:
             timeout = program._timeout  # pyright: ignore[reportPrivateUsage]
+        is_plain = bind is memory is _NOTHING and timeout is cooperative is None
+        latest = self._latest if is_plain else None
+        if latest is not None and (packed := latest.pack(sizes, arguments)) is not None:
+            try:
+                self.seconds, self.path = latest.dispatch.run(packed, arguments), latest.path
+            except KernelFault as fault:
+                fault.kernel = self.name
+                raise
+            return
+        most = program._device.most_shared_bytes  # pyright: ignore[reportPrivateUsage]
         launch = check_launch(self._signature, grid, block, arguments, shared_bytes, timeout, most)
         variant = self._plain
         if not isinstance(bind, tuple) or bind:
             variant = variant._replace(bound=bound_values(launch, bind))
-        self._run(variant, launch, memory, cooperative)
+        keep = self._run(variant, launch, memory, cooperative).keep
+        if is_plain and keep and not self._signature.syncs_grid:
+            self._latest = keep(sizes, arguments)
 
     def launch_raw(
         self,
@@ -354,7 +370,7 @@ class Kernel:
 
     def _run(
         self, variant: Variant, launch: Launch, memory: Iterable[object], cooperative: bool | None
-    ) -> None:
+    ) -> Outcome:
         if not isinstance(memory, tuple) or memory:
             launch = launch._replace(memory=as_list(memory))
         syncs_grid = self._signature.syncs_grid
@@ -362,16 +378,18 @@ class Kernel:
             launch = with_cooperation(launch, cooperative)
         device = self._program._started_device()  # pyright: ignore[reportPrivateUsage]
         try:
-            self.seconds, self.path, recorded = device.launch(variant, launch)
+            outcome = device.launch(variant, launch)
         except KernelFault as fault:
             fault.kernel = self.name
             if syncs_grid and fault.kind == "trap" and not launch.is_cooperative:
                 fault.message += NEEDS_COOPERATION
             raise
+        self.seconds, self.path, recorded, _ = outcome
         if recorded is not None:
             from .profile.samples import whole
 
             self.profile = self._profile(variant, launch, whole(launch.grid, recorded))
+        return outcome
 
     def estimate(
         self,

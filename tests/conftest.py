@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import HAS_CUDA_EXTRA, has_gpu
+from xptx.runtime import load
 
 os.environ["XPTX_CACHE_DIR"] = "off"
 gc.set_threshold(200_000, 50, 1000)  # As in the tools. IR is many small objects.
@@ -35,6 +36,12 @@ def pytest_runtest_setup(item):
         pytest.skip("the cuda extra is not installed")
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("there is no GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _first_launch():
+    """It builds the workers' own code, which a test that watches LLVM would take for a kernel's."""
+    load("kernel.func @k() { kernel.return }")["k"].launch(1, 1)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -7,6 +7,17 @@ A kernel has two entry points, which both return 0, or 1 after a fault:
 
 Each worker has its own *context*, and the workers of a launch share its *control*. Both are
 arrays of 64-bit words. The code holds no address: it finds variables through a table.
+
+The workers get their work through three more functions, whose values are all 64-bit words:
+
+    serve(seat)                     runs what is offered, and returns if that is Python's to run
+    offer(seat, count, function, sharers)
+                                    gives `function` to so many workers, from that seat on. If more
+                                    than `sharers` of them sleep on the caller's core, it leaves
+                                    those for another call, and returns that core. Else -1
+    collect(seat, count, needed, microseconds)
+                                    whether they have ended in time. Only the first `needed`
+                                    must run; the others' work is withdrawn unless it has begun
 """
 
 import hashlib
@@ -24,6 +35,10 @@ ARGUMENT_BYTES = 1 << 15
 
 MAX_SHARED_BYTES = 227 * 1024
 """The most that any GPU gives to a block."""
+
+SERVE, OFFER, COLLECT = "xptx.serve", "xptx.offer", "xptx.collect"
+ACQUIRE, RELEASE = "PyThread_acquire_lock_timed", "PyThread_release_lock"
+"""Python's functions for plain locks. They work on every system, and in any thread."""
 
 
 class Slot(IntEnum):
@@ -70,6 +85,26 @@ class Control(IntEnum):
     WORKSPACE = 32
     """Where cooperative groups keep a grid's barrier."""
     COUNT = 40
+
+
+class Seat(IntEnum):
+    """The words through which one worker gets its work."""
+
+    OFFERED = 0
+    DONE = 1
+    """These two are locks."""
+    NEXT = 2
+    """The next worker's seat."""
+    CONTEXT = 3
+    FUNCTION = 4
+    """What to call with the context, or 0 if Python has the work."""
+    IS_OWED = 5
+    """Whether work has been offered, and not yet collected."""
+    CORE = 6
+    """Where the worker last began to wait, or -1."""
+    POLLS = 7
+    """How often it looks for more work before it sleeps."""
+    COUNT = 8
 
 
 @dataclass(frozen=True)

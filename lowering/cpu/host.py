@@ -35,6 +35,15 @@ done:
   ret void
 }}"""
 
+CORE = "xptx.core"
+"""The number of the core that the thread is on, or -1 if the system does not say."""
+_CORE = f"""
+declare i32 @sched_getcpu()
+define i32 @{CORE}() nounwind {{
+  %core = {"call i32 @sched_getcpu()" if sys.platform == "linux" else "add i32 0, -1"}
+  ret i32 %core
+}}"""
+
 _CLOCK = f"""
 declare i32 @clock_gettime(i32, ptr)
 define i64 @xptx.clock() nounwind {{
@@ -172,6 +181,7 @@ define linkonce_odr {_FLOATS} @{name}({operands}) alwaysinline nounwind {{
 _DEFINED_HERE = {
     **{name: _avx512(name, *row) for name, row in AVX512_FUNCTIONS.items()},
     YIELD_IF: _YIELD_IF,
+    CORE: _CORE,
     **{f"xptx.rounded.{name}": _rounded(name) for name in _ROUNDED},
     **{name: _widening(name, lanes) for name, lanes in _HALVES.items()},
 }

@@ -33,8 +33,7 @@ def run_checked(
     """
     checks = code.layout.checks
     assert checks is not None
-    pool = workers.take_pool()
-    memory = native.LaunchMemory(code, launch, constants, pool, claim=1)
+    pool, memory = native.prepare(code, launch, constants)
     common = [*argument_allocations(launch, pool.arguments.address, code.offsets)]
     if launch.is_cooperative:
         allocations = [
@@ -42,7 +41,7 @@ def run_checked(
             Allocation(memory.workspace, 8, "global", "the grid's barrier"),
         ]
     team = pool.workers(prod(launch.grid) if launch.is_cooperative else 1)
-    checkers, jobs = [new_checker() for _ in team], list[workers.Job]()
+    checkers, jobs = [new_checker() for _ in team], list[Callable[[], object]]()
     for worker, checker in zip(team, checkers, strict=True):
         # A block that may wait for an earlier one must not run before it.
         order = None if launch.is_cooperative or checks.may_wait else checker.shuffle_blocks()
@@ -55,10 +54,11 @@ def run_checked(
             Allocation(local, memory.local_size, "local", "local memory"),
             pool.control.address,
         )
-        jobs.append(workers.Job(run, context, (pool, launch, code, checker)))
+        jobs.append(partial(run, context))
+    pool.kept_alive = pool.kept_alive, checkers
     contexts = [worker.context.bytes.cast("q") for worker in team]
     deadline = perf_counter() + (launch.timeout or inf)
-    watch = _Standstill(checkers, jobs).look if launch.is_cooperative else lambda: None
+    watch = _Standstill(checkers, team).look if launch.is_cooperative else lambda: None
     fault = native.run_jobs(pool, jobs, code, launch, deadline, watch)
     survived, errors = list[KernelFault](), list[Exception]()
     for checker, context in zip(checkers, contexts, strict=True):
@@ -78,15 +78,15 @@ def _run_in_order(code: Code, pool: workers.Pool, order: Sequence[int], context:
 class _Standstill:
     """Lets the checkers of a cooperative launch report a deadlock, once all blocks only wait."""
 
-    def __init__(self, checkers: Sequence[Checker], jobs: Sequence[workers.Job]):
-        self._blocks = list(zip(checkers, jobs, strict=True))
+    def __init__(self, checkers: Sequence[Checker], team: Sequence[workers.Worker]):
+        self._blocks = list(zip(checkers, team, strict=True))
         self._times: list[int] = []
         self._since = perf_counter()
         for checker in checkers:
             checker.state[State.PATIENCE] = -1
 
     def look(self) -> None:
-        states = [checker.state for checker, job in self._blocks if not job.wait(0)]
+        states = [checker.state for checker, worker in self._blocks if worker.job]
         times = [int(state[State.NOW]) for state in states]
         is_waiting = all(state[State.STUCK_SINCE] and state[State.QUIET_ROUNDS] for state in states)
         if times != self._times or not is_waiting:

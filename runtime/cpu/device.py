@@ -2,7 +2,7 @@
 
 import ctypes
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -24,14 +24,15 @@ from ..device import Bytes, Outcome
 from ..errors import FaultLog, KernelFault, LaunchError
 from ..read_only import guarded, may_write_to
 from ..variants import Geometry, Variant
-from . import native
+from . import dispatch, relaunch
 from .memory import HostCopies, HostVariables
 from .native import Code
 from .paths import CpuPath
 from .printing import printed_argument, vprintf
+from .workers import LOCK_FUNCTIONS, Handover
 
 if TYPE_CHECKING:
-    from ..compilation import Compilation
+    from ..compilation import Compilation, Library
     from ..profile.samples import Part
     from .checker import Heap
 
@@ -49,6 +50,7 @@ _RunGrid = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 def _callbacks() -> Mapping[str, Any]:
     word = ctypes.c_uint64
     return {
+        **LOCK_FUNCTIONS,
         "vprintf": ctypes.CFUNCTYPE(ctypes.c_int32, word, word)(vprintf),
         PRINTED_ARGUMENT: ctypes.CFUNCTYPE(word, word, word)(printed_argument),
         "xptx.print_nothing": ctypes.CFUNCTYPE(ctypes.c_int32)(int),
@@ -63,10 +65,10 @@ def _host_functions() -> dict[str, int]:
 _libraries: dict[str, tuple[dict[str, int], object]] = {}
 
 
-def _functions_of(name: str, build: Callable[[], tuple[bytes, Sequence[str]]]) -> dict[str, int]:
-    """The addresses of the checker's or the profiler's functions. A process links each once."""
+def _functions_of(name: "Library", compilation: "Compilation") -> dict[str, int]:
+    """The addresses of a library's functions. A process links each library once."""
     if name not in _libraries:
-        code, symbols = build()
+        code, symbols = compilation.library(name)
         library = host.link(code, symbols, _host_functions())
         _libraries.setdefault(name, ({symbol: library[symbol] for symbol in symbols}, library))
     return _libraries[name][0]
@@ -148,7 +150,7 @@ class CpuDevice:
         if not needs_guard:
             return self._run(code, path, launch)
         with self._guarded(launch, is_checked=code.layout.checks is not None) as safe:
-            return self._run(code, path, safe)
+            return self._run(code, path, safe)._replace(keep=None)
 
     def _guarded(self, launch: Launch, is_checked: bool) -> AbstractContextManager[Launch]:
         extra = extra_allocations(launch.memory)
@@ -180,7 +182,8 @@ class CpuDevice:
             if not table.unknown.isdisjoint(self._origins[variant]):
                 return None
             try:
-                return self._run(*built, with_table(safe, table.words.ctypes.data))
+                outcome = self._run(*built, with_table(safe, table.words.ctypes.data))
+                return outcome._replace(keep=None)
             except KernelFault as fault:
                 if fault.kind == "out-of-bounds":
                     table.explain(fault)
@@ -190,7 +193,7 @@ class CpuDevice:
         if code.optimise is not None:
             if launch.is_cooperative or code.quick_seconds > _MOST_QUICK_SECONDS:
                 code.optimise()
-        start, recording = time.perf_counter(), None
+        start, recording, plain = time.perf_counter(), None, None
         if code.layout.counters is not None:
             from ..profile.recording import Recording
 
@@ -198,11 +201,16 @@ class CpuDevice:
             recording = Recording(code.layout.counters, allocations)
             launch = launch._replace(new_profiler_state=recording.new_state)
         if code.layout.checks is None:
-            native.run(code, launch, self._memory.constants)
+            plain = dispatch.run(code, launch, self._memory.constants)
         else:
             self._run_checked(code, code.layout.checks, launch)
         recorded = recording and recording.finish()
-        return Outcome(time.perf_counter() - start, path, recorded)
+        keep = (
+            partial(relaunch.keep, plain, path, lambda: self._memory.constants, launch)
+            if plain and not recording
+            else None
+        )
+        return Outcome(time.perf_counter() - start, path, recorded, keep)
 
     def sample(self, variant: Variant, launch: Launch) -> "list[Part]":
         """Counts a sample of the blocks of a profiled variant. It changes and prints nothing.
@@ -321,9 +329,9 @@ class CpuDevice:
         if is_silent:
             imports["vprintf"] = imports["xptx.print_nothing"]
         if layout.checks:
-            imports.update(_functions_of("checker", self._compilation.checker))
+            imports.update(_functions_of("checker", self._compilation))
         if layout.counters:
-            imports.update(_functions_of("profiler", self._compilation.profiler))
+            imports.update(_functions_of("profiler", self._compilation))
         entry = f"{variant.kernel}.run_grid"
         library = host.link(code, [entry], imports)
         variables = self._compilation.description.variables
@@ -331,7 +339,9 @@ class CpuDevice:
             [self._memory.address(variables[name]) for name in layout.variables], np.int64
         )
         offsets = argument_offsets(signature.parameters)
-        return Code(_RunGrid(library[entry]), layout, offsets, table.ctypes.data, (library, table))
+        handover = Handover(_functions_of("handover", self._compilation))
+        run_grid, owners = _RunGrid(library[entry]), (library, table)
+        return Code(run_grid, layout, offsets, table.ctypes.data, owners, handover)
 
     def can_run(self) -> bool:
         return True

@@ -1,16 +1,10 @@
-"""Runs a kernel's native code for one launch, with its blocks spread over the cores.
-
-Each thread *claims* a few consecutive blocks at a time from a shared counter, as under OpenMP's
-dynamic schedule. Native code cannot be interrupted, and the calling thread must notice Ctrl-C and
-the timeout. So it runs blocks itself only if no block can take long, or if it has neither to
-notice. It then also runs a short launch alone, which would be over before a worker had woken.
+"""A kernel's native code and its memory, and the launches in which the workers also run Python.
 
 In a cooperative launch each block has a thread of its own, which gives up its core while it waits.
 """
 
 import ctypes
 import struct
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,23 +18,17 @@ from ...support.errors import Position
 from ..arguments import Launch, coordinates, encode
 from ..errors import KernelFault
 from . import workers
-from .workers import Job, Pool, ThreadMemory
+from .workers import Handover, Pool, ThreadMemory
 
 _GUARD = SCRATCH_ALIGNMENT
 """Bytes around shared memory, where a small overrun harms nothing. Vector code counts on them."""
 _LONGEST_WAIT = 0.25
 """Some systems only deliver Ctrl-C between waits."""
-_WAKING_SECONDS = 60e-6
-"""About how long a worker takes to wake."""
-_OPS_BETWEEN_CHECKS = 1 << 26
-"""The caller looks for signals and at the time after about this many ops of its threads."""
-_CLAIMS_PER_THREAD, _CLAIMS_IF_SHORT = 32, 4
+CLAIMS_PER_THREAD = 32
 _LARGEST_CLAIM = 4096
 UNLIMITED_CLAIMS = -1
 
 _CONTEXT = struct.Struct(f"{Slot.BLOCK_ID:d}q{8 * (Slot.GRID_WORKSPACE - Slot.BLOCK_ID)}xq")
-# Looking up an enum's member would take a noticeable part of a short launch.
-_STOP, _FAULT, _NEXT_BLOCK = map(int, (Control.STOP, Control.FAULT, Control.NEXT_BLOCK))
 
 
 @dataclass
@@ -62,6 +50,7 @@ class Code:
     offsets: Sequence[int]
     variables: int
     owners: object
+    handover: Handover
     block_seconds: float = inf
     optimise: Callable[[], None] | None = None
     quick_seconds: float = 0.0
@@ -76,21 +65,19 @@ class LaunchMemory:
         self, code: Code, launch: Launch, constants: tuple[int, int], pool: Pool, claim: int
     ):
         """`constants` are the address and size of constant memory. `claim` counts blocks."""
-        layout, words, self._new_state = code.layout, pool.words, launch.new_profiler_state
+        layout, self._new_state = code.layout, launch.new_profiler_state
         shared_end = _GUARD + layout.shared_bytes + launch.shared_bytes
         self._local_start = align_up(shared_end, SCRATCH_ALIGNMENT) + _GUARD
         for_block, for_each_thread = layout.local_bytes
         self.local_size = for_block + for_each_thread * prod(launch.block)
-        words[_STOP] = words[_FAULT] = words[_NEXT_BLOCK] = 0
-        self.workspace = 0
-        if launch.is_cooperative:
-            self.workspace = pool.control.address + 8 * Control.WORKSPACE
-            words[Control.WORKSPACE] = 0
-        arguments = _pack(pool, launch, code.offsets) if launch.arguments else 0
+        self.workspace = (
+            pool.control.address + 8 * Control.WORKSPACE if launch.is_cooperative else 0
+        )
+        pool.filled_for = None
         # The words that are the same in every context, in the order of `Slot`.
         self._common = (
             pool.control.address,
-            arguments,
+            pool.arguments.reserve(code.offsets[-1]),
             code.variables,
             *constants,
             *launch.grid,
@@ -118,201 +105,143 @@ class LaunchMemory:
         return thread.context.address
 
 
-def run(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
-    """Returns when all blocks have run. Raises the first `KernelFault`."""
-    if launch.is_cooperative:
-        return _run_together(code, launch, constants)
-    if code.optimise is not None:
-        return _run_quick_code(code, launch, constants)
-    layout, blocks = code.layout, prod(launch.grid)
-    most_ops = layout.most_ops
-    may_be_long = most_ops is None
-    caller_runs_blocks = not may_be_long or (launch.timeout is None and not _gets_signals())
-    is_short = blocks == 1 or (
-        blocks * code.block_seconds < _WAKING_SECONDS and not (may_be_long and layout.may_spin)
-    )
-    cores = 1 if is_short else min(workers.core_count(), blocks)
-    if is_short:
-        claim = _claim(layout, blocks, _CLAIMS_IF_SHORT if may_be_long else 1)
-    else:
-        claim = _claim(layout, blocks, _CLAIMS_PER_THREAD * cores)
-
-    pool = workers.take_pool()
-    words = pool.words
+def prepare(
+    code: Code, launch: Launch, constants: tuple[int, int], claim: int = 1
+) -> tuple[Pool, LaunchMemory]:
+    """A pool that has the launch's arguments, for `run_jobs`."""
+    pool = workers.take_pool(code.handover)
     memory = LaunchMemory(code, launch, constants, pool, claim)
-    jobs: list[Job] = []
-
-    def start_workers(count: int) -> None:
-        for worker in pool.workers(count):
-            context = memory.context_for(worker, UNLIMITED_CLAIMS)
-            jobs.append(Job(code.run_grid, context, kept_alive=(pool, launch, code)))
-            worker.jobs.put(jobs[-1])
-
-    start = perf_counter()
-    deadline = start + (launch.timeout or inf)
-    in_time = True
-    try:
-        if cores > caller_runs_blocks:
-            start_workers(cores - caller_runs_blocks)
-        if caller_runs_blocks:
-            if most_ops is not None:
-                claims = _OPS_BETWEEN_CHECKS // (most_ops * prod(launch.block) * claim) + 1
-            else:
-                claims = 1 if is_short else UNLIMITED_CLAIMS
-            context = memory.context_for(pool.caller, claims)
-            while not code.run_grid(context) and words[_NEXT_BLOCK] < blocks and in_time:
-                in_time = (now := perf_counter()) < deadline
-                if is_short and now - start > _WAKING_SECONDS:  # Its loops are longer this time.
-                    is_short, cores = False, min(workers.core_count(), blocks)
-                    start_workers(cores - 1)
-            code.block_seconds = (perf_counter() - start) * cores / blocks
-        if jobs and in_time:
-            in_time = _wait(jobs, deadline, first_must_run=not caller_runs_blocks)
-    finally:
-        if jobs:
-            words[_STOP] = 1
-            _wait(jobs, inf, first_must_run=False)
-        fault = _fault_of(words, layout, launch)
-        workers.return_pool(pool)
-    if fault or not in_time:
-        raise fault or _timed_out(launch)
-    return None
+    pool.prepare(pack(launch, code.offsets), (code, launch))
+    return pool, memory
 
 
-def _claim(layout: Layout, blocks: int, claims: int) -> int:
+def blocks_per_claim(layout: Layout, blocks: int, claims: int) -> int:
     """The blocks in each of about so many claims."""
     if layout.may_spin:  # A block may wait for its neighbour, which must not be queued behind it.
         return 1
     return min(-(-blocks // claims), _LARGEST_CLAIM)
 
 
-def _gets_signals() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
-
-
-def _run_quick_code(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
+def run_quick_code(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
     """If the launch is long, the caller optimises the code, and later claims run the new one."""
-    pool, blocks = workers.take_pool(), prod(launch.grid)
-    team, words = pool.workers(min(workers.core_count(), blocks)), pool.words
-    claim = _claim(code.layout, blocks, _CLAIMS_PER_THREAD * len(team))
-    memory = LaunchMemory(code, launch, constants, pool, claim)
+    blocks = prod(launch.grid)
+    cores = min(workers.core_count(), blocks)
+    claim = blocks_per_claim(code.layout, blocks, CLAIMS_PER_THREAD * cores)
+    pool, memory = prepare(code, launch, constants, claim)
+    words = pool.words
 
     def run_claims(worker: ThreadMemory, context: int) -> None:
-        while not code.run_grid(context) and words[_NEXT_BLOCK] < blocks and not words[_STOP]:
+        while (
+            not code.run_grid(context)
+            and words[Control.NEXT_BLOCK] < blocks
+            and not words[Control.STOP]
+        ):
             if code.optimise is None:
                 worker.context.bytes.cast("q")[Slot.MOST_CLAIMS] = UNLIMITED_CLAIMS
 
     def optimise() -> None:
-        if code.optimise is not None and words[_NEXT_BLOCK] < blocks:
+        if code.optimise is not None and words[Control.NEXT_BLOCK] < blocks:
             code.optimise()
 
-    kept_alive, start = (pool, launch, code), perf_counter()
-    jobs = [
-        Job(partial(run_claims, each), memory.context_for(each, 1), kept_alive) for each in team
-    ]
+    start = perf_counter()
+    jobs = [partial(run_claims, each, memory.context_for(each, 1)) for each in pool.workers(cores)]
     fault = run_jobs(pool, jobs, code, launch, start + (launch.timeout or inf), optimise)
     code.quick_seconds += perf_counter() - start
     if fault:
         raise fault
 
 
-def _run_together(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
-    pool = workers.take_pool()
-    memory = LaunchMemory(code, launch, constants, pool, claim=1)
+def run_together(code: Code, launch: Launch, constants: tuple[int, int]) -> None:
+    pool, memory = prepare(code, launch, constants)
     team = pool.workers(prod(launch.grid))
-    kept_alive = (pool, launch, code)
-    jobs = [Job(code.run_grid, memory.context_for(each, claims=1), kept_alive) for each in team]
+    jobs = [partial(code.run_grid, memory.context_for(each, claims=1)) for each in team]
     if fault := run_jobs(pool, jobs, code, launch, perf_counter() + (launch.timeout or inf)):
         raise fault
 
 
 def run_jobs(
     pool: Pool,
-    jobs: Sequence[Job],
+    jobs: Sequence[Callable[[], object]],
     code: Code,
     launch: Launch,
     deadline: float,
     watch: Callable[[], None] = lambda: None,
 ) -> KernelFault | None:
     """Runs each job on a worker, and returns the pool. `watch` is called now and then."""
+    for worker, job in zip(pool.workers(len(jobs)), jobs, strict=True):
+        worker.job = job
     try:
-        for worker, job in zip(pool.workers(len(jobs)), jobs, strict=True):
-            worker.jobs.put(job)
-        in_time = all(_wait_for(job, deadline, watch) for job in jobs)
+        pool.offer(len(jobs), 0, sharers=1)
+        in_time = wait(pool, len(jobs), len(jobs), deadline, watch)
     finally:
-        pool.words[_STOP] = 1
-        _wait(jobs, inf, first_must_run=False)
-        fault = _fault_of(pool.words, code.layout, launch)
+        stop(pool, len(jobs))
+        for worker in pool.workers(len(jobs)):
+            worker.job = None
+        fault = fault_of(pool.words, code.layout, launch)
         workers.return_pool(pool)
-    return fault or (None if in_time else _timed_out(launch))
+    return fault or (None if in_time else timed_out(launch))
 
 
 def run_rows(
     code: Code, launch: Launch, constants: tuple[int, int], rows: Iterable[range], deadline: float
 ) -> None:
     """Runs only the blocks with these linear ids, in order, on one worker."""
-    pool = workers.take_pool()
+    pool, memory = prepare(code, launch, constants)
     words, (worker,) = pool.words, pool.workers(1)
-    context = LaunchMemory(code, launch, constants, pool, claim=1).context_for(worker, claims=1)
+    context = memory.context_for(worker, claims=1)
 
-    def run_each(context: int) -> None:
+    def run_each() -> None:
         for row in rows:
-            words[_NEXT_BLOCK] = row.start
+            words[Control.NEXT_BLOCK] = row.start
             worker.context.bytes.cast("q")[Slot.BLOCKS_PER_CLAIM] = len(row)
             code.run_grid(context)
 
-    jobs = [Job(run_each, context, kept_alive=(pool, launch, code))]
-    if fault := run_jobs(pool, jobs, code, launch, deadline):
+    if fault := run_jobs(pool, [run_each], code, launch, deadline):
         raise fault
 
 
-def _timed_out(launch: Launch) -> KernelFault:
+def timed_out(launch: Launch) -> KernelFault:
     message = f"{launch.signature.name} was stopped after {launch.timeout:g} seconds"
     return KernelFault("timeout", message, launch.signature.position)
 
 
-def _wait(jobs: Sequence[Job], deadline: float, first_must_run: bool) -> bool:
-    """Whether all jobs have ended by the deadline.
+def wait(
+    pool: Pool, team: int, needed: int, deadline: float, watch: Callable[[], None] = lambda: None
+) -> bool:
+    """Whether the first `team` workers have ended by the deadline.
 
-    One thread must run until no block is left: the first job's, or else the caller, who has done
-    so already. After that, the jobs that have not begun are withdrawn.
+    The first `needed` of them must run. After that, the work that has not begun is withdrawn.
     """
-    for job in jobs:
-        if not (first_must_run and job is jobs[0]):
-            job.withdraw()
-        if not _wait_for(job, deadline):
-            return False
-    return True
-
-
-def _wait_for(job: Job, deadline: float, watch: Callable[[], None] = lambda: None) -> bool:
-    while not job.wait(min(_LONGEST_WAIT, deadline - perf_counter())):
+    while True:
+        seconds = min(max(deadline - perf_counter(), 0), _LONGEST_WAIT)
+        if pool.collect(pool.first_seat, team, needed, int(1e6 * seconds)):
+            return True
         if perf_counter() >= deadline:
             return False
         watch()
-    return True
 
 
-def _pack(pool: Pool, launch: Launch, offsets: Sequence[int]) -> int:
-    """Writes the arguments to the pool's buffer, and gives its address."""
-    address = pool.arguments.reserve(offsets[-1])
-    data = pool.arguments.bytes
+def stop(pool: Pool, team: int) -> None:
+    pool.words[Control.STOP] = 1
+    wait(pool, team, 0, inf)
+
+
+def pack(launch: Launch, offsets: Sequence[int]) -> bytearray:
+    """The arguments as the code reads them."""
+    data = bytearray(offsets[-1])
     if launch.is_in_words:
         struct.pack_into(f"{len(launch.arguments)}Q", data, 0, *launch.arguments)
-        return address
-    parameters, words = launch.signature.parameters, data.cast("Q")
+        return data
+    parameters = launch.signature.parameters
     for parameter, argument, offset in zip(parameters, launch.arguments, offsets, strict=False):
-        if parameter.kind in ("struct", "memref") or parameter.size > 8:
-            raw = b"".join(encode(parameter, argument))
-            data[offset : offset + len(raw)] = raw
-        else:
-            words[offset // 8] = argument if isinstance(argument, int) else argument.address
-    return address
+        raw = b"".join(encode(parameter, argument))
+        data[offset : offset + len(raw)] = raw
+    return data
 
 
-def _fault_of(control: Sequence[int], layout: Layout, launch: Launch) -> KernelFault | None:
+def fault_of(control: Sequence[int], layout: Layout, launch: Launch) -> KernelFault | None:
     """The fault that native code has recorded in the control words, if any."""
-    if not control[_FAULT]:
+    if not control[Control.FAULT]:
         return None
     site = layout.faults[control[Control.FAULT] - 1]
     block = tuple(control[Control.FAULT_BLOCK :][:3])

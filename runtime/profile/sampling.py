@@ -7,7 +7,7 @@ from time import perf_counter
 from ..allocations import Allocation, array_allocations, extra_allocations
 from ..arguments import Launch
 from ..arrays import Array
-from ..cpu import native
+from ..cpu import dispatch, native
 from ..errors import LaunchError
 from .isolation import isolated
 from .recording import Recorded, Recording
@@ -33,7 +33,7 @@ def run_sample(
             recording = Recording(counters, allocations)
             counted = safe._replace(new_profiler_state=recording.new_state)
             if box is None:
-                native.run(code, counted, constants)
+                dispatch.run(code, counted, constants)
             else:
                 native.run_rows(code, counted, constants, box.rows(launch.grid), deadline)
             return recording.finish()
