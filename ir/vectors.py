@@ -61,13 +61,6 @@ def shuffle(source: Term, lanes: Iterable[int], other: Term | None = None) -> Te
     return source.builder.make(vector.ShuffleOp, operands, of, {"mask": mask})
 
 
-def permute(source: Term, lanes: Term) -> Term:
-    """Picks the lanes that another vector names. LLVM makes one instruction of it, where it can."""
-    count = lanes_of(source.type)
-    lanes &= count - 1
-    return assemble([extract(source, extract(lanes, lane)) for lane in range(count)])
-
-
 def concatenate(parts: Sequence[Term]) -> Term:
     """Joins vectors of one type, whose number is a power of two."""
     while len(parts) > 1:

@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 from vector_support import before_a_hole, compiled, llvm_text
 
-from support import transformed
 from xptx.lowering.cpu import host
-from xptx.transforms.cpu.vectorise import streaming
 
 pytestmark = pytest.mark.cuda_extra
 TYPES = {"char": "i1", "short": "i2", "int": "i4", "long long": "i8"}
@@ -100,22 +98,6 @@ def test_indices_that_stay_near_each_other(bits, monkeypatch):
         data[:] = np.arange(data.size)
         kernel.launch(1, 128, data, out := np.zeros(256, "f4"), up, over, gap)
         assert out.tolist() == [*at, *-at]
-
-
-def test_a_large_launch_streams_its_output_at_any_alignment(monkeypatch):
-    monkeypatch.setattr(streaming, "_LEAST_BYTES", 1 << 16)
-    source = """__global__ void k(int* out, int n) {
-      int i = blockIdx.x * blockDim.x + threadIdx.x;
-      if (i < n) out[i] = i;
-    }"""
-    passes = "kernel-specialise{block=256},kernel-vectorise"
-    assert "kernel.streaming" in str(transformed(source, passes))
-    assert "kernel.streaming" not in str(transformed(source.replace("= i;", "+= i;"), passes))
-    kernel, n = compiled(source, 256), 50_003
-    for start in (0, 1, 4):
-        out = np.zeros(n + 8, "i4")
-        kernel.launch(n // 256 + 1, 256, out[start:], n)
-        assert np.array_equal(out, np.pad(np.arange(n), (start, 8 - start)))
 
 
 def test_rows_of_a_block_share_a_gang():

@@ -2,7 +2,7 @@
 
 A kernel has two entry points, which both return 0, or 1 after a fault:
 
-    i32 run_block(context *, i64 block)   runs the block with that linear id
+    i32 run_block(context *, i64 block)   runs the block with that linear id, for `run_grid`
     i32 run_grid(context *)               claims blocks in order and runs them; see `MOST_CLAIMS`
 
 Each worker has its own *context*, and the workers of a launch share its *control*. Both are

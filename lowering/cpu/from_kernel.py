@@ -4,9 +4,21 @@ LLVM fits the vectors to those of the host.
 """
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntegerType, UnitAttr, f32, f64, i1, i8, i16, i32, i64
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    IntegerType,
+    UnitAttr,
+    f32,
+    f64,
+    i1,
+    i8,
+    i16,
+    i32,
+    i64,
+)
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from ...dialects import kernel, markers
 from ...dialects import llvm as more
@@ -67,8 +79,9 @@ class CpuKernelToLlvm(KernelToLlvm):
             properties = {"alignment": number(size_of(of)), "ordering": _ordering(op.order.data)}
         elif op.order is not None:
             properties["volatile_"] = UnitAttr()
-        elif markers.STREAMING in op.attributes:
-            properties = {"alignment": number(16), "nontemporal": UnitAttr()}
+        elif (mark := op.attributes.get(markers.STREAMING)) is not None:
+            alignment = mark.value.data if isa(mark, IntegerAttr) else 16
+            properties = {"alignment": number(alignment), "nontemporal": UnitAttr()}
         addresses = [address_of_access(b, op, index * step) for index in range(len(op.values))]
         if isinstance(op, kernel.LoadOp):
             return [b.make(more.LoadOp, [address], of, properties) for address in addresses]

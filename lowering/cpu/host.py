@@ -59,6 +59,8 @@ define i64 @xptx.clock() nounwind {{
 
 _HALVES = {f"xptx.widen_halves{lanes}": lanes for lanes in (4, 8, 16, 32, 64)}
 
+_PERMUTATIONS = {f"xptx.permute{lanes}": lanes for lanes in (4, 8, 16)}
+
 _FLOATS = "<16 x float>"
 AVX512_FUNCTIONS = {
     "xptx.avx512.fraction": (1, "mask.reduce", f"i32 8, {_FLOATS} poison, i16 -1, i32 4"),
@@ -68,7 +70,7 @@ AVX512_FUNCTIONS = {
 }
 """The number of each one's operands, LLVM's intrinsic, and the operands that fix its rounding."""
 
-INSTRUCTIONS = frozenset((*_HALVES, *AVX512_FUNCTIONS))
+INSTRUCTIONS = frozenset((*_HALVES, *_PERMUTATIONS, *AVX512_FUNCTIONS))
 """The host's functions that take no longer than any other op."""
 
 HOST_FUNCTIONS = {
@@ -77,6 +79,10 @@ HOST_FUNCTIONS = {
         for name, (count, *_) in AVX512_FUNCTIONS.items()
     },
     **{name: f"(vector<{n}xi16>) -> vector<{n}xf32>" for name, n in _HALVES.items()},
+    **{
+        name: f"(vector<{n}xi32>, vector<{n}xi32>) -> vector<{n}xi32>"
+        for name, n in _PERMUTATIONS.items()
+    },
     YIELD_IF: "(i64) -> ()",
     "vprintf": "(i64, i64) -> i32",
     "malloc": "(i64) -> i64",
@@ -169,6 +175,28 @@ define linkonce_odr <{lanes} x float> @{name}(<{lanes} x i16> %bits) alwaysinlin
 }}"""
 
 
+def _permutation(name: str, lanes: int) -> str:
+    """LLVM has no portable op for it, and finds the instruction only in some code."""
+    of = f"<{lanes} x i32>"
+    if lanes >= 8 and 32 * lanes <= register_bits():
+        intrinsic = "avx2.permd" if lanes == 8 else "avx512.permvar.si.512"
+        lines = [f"%r{lanes} = call {of} @llvm.x86.{intrinsic}({of} %r0, {of} %places)"]
+    else:
+        lines = [
+            f"""%place{n} = extractelement {of} %places, i32 {n}
+  %lane{n} = and i32 %place{n}, {lanes - 1}
+  %word{n} = extractelement {of} %r0, i32 %lane{n}
+  %r{n + 1} = insertelement {of} %r{n}, i32 %word{n}, i32 {n}"""
+            for n in range(lanes)
+        ]
+    body = "\n  ".join(lines)
+    return f"""
+define linkonce_odr {of} @{name}({of} %r0, {of} %places) alwaysinline nounwind {{
+  {body}
+  ret {of} %r{lanes}
+}}"""
+
+
 def _avx512(name: str, count: int, intrinsic: str, rest: str) -> str:
     operands = ", ".join(f"{_FLOATS} %x{index}" for index in range(count))
     return f"""
@@ -202,7 +230,8 @@ def compile_object(text: str, quickly: bool = False) -> bytes:
         head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
         try:
             module = llvm.parse_assembly(head + text, context)
-            for name, definition in _DEFINED_HERE.items():
+            permutations = ((name, _permutation(name, n)) for name, n in _PERMUTATIONS.items())
+            for name, definition in (*_DEFINED_HERE.items(), *permutations):
                 if f"@{name}(" in text:
                     module.link_in(llvm.parse_assembly(head + definition, context))
             module.verify()

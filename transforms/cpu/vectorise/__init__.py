@@ -40,6 +40,7 @@ from ...optimise.inline import inline_body
 from ...simplify import simplify
 from ...specialise import fold_ids
 from ...toolkit.unused_functions import erase_unused_functions
+from .. import open_line
 from ..expand import ExpansionRules
 from ..expand.asynchronous import MbarrierRules
 from ..faults import UNREACHABLE
@@ -126,7 +127,7 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     has_phases = any(
         isinstance(op, kernel.BarrierOp) or refusals.may_need_independence(op) for op in walk(entry)
     )
-    area = BumpAllocator()
+    area = BumpAllocator(open_line.RECORD_BYTES if streams else 0)
     place_locals(entry, lower_addresses(entry), gangs, gang, lane, has_phases, area)
     rules = ExpansionRules(symbols)
     rules.in_lockstep = add_products if target.register_bits > 128 else _decline
@@ -151,6 +152,8 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     flatten(entry)
     entry.per_block, entry.lanes = UnitAttr(), IntegerAttr(gangs.lanes, i32)
     entry.not_vectorised = None
+    if plan.streams:
+        entry.attributes[markers.OPEN_LINE] = UnitAttr()
     if plan.is_slow_to_optimise:
         symbols.module.attributes[markers.SLOW_TO_OPTIMISE] = UnitAttr()
 

@@ -23,7 +23,6 @@ from ....ir.vectors import (
     concatenate,
     extract,
     pack,
-    permute,
     series,
     shuffle,
     splat,
@@ -49,7 +48,7 @@ class AccessRoutines(StridedRoutines):
         def build(pointer: Term, indices: Term, bits: Term, *values: Term) -> Sequence[Term]:
             b, first = pointer.builder, extract(indices, 0)
             are_consecutive = _holds(indices.eq(series(first, stride, self._lanes)), bits)
-            with b.when(are_consecutive & self._never_wraps(first, stride), likely=True):
+            with b.when(are_consecutive & self.never_wraps(first, stride), likely=True):
                 start = element_address(pointer, first, scale)
                 emit_return(b, self.strided(scale * stride, [start, bits, *values]))
             return self._irregular(scale, stride, [pointer, indices, bits, *values])
@@ -97,7 +96,7 @@ class AccessRoutines(StridedRoutines):
                 own = series(places.builder.constant(offset), 1, group)
                 mask = own.ule(shuffle(places, [group - 1] * group))
                 halves.append(half.builder.make(kernel.MaskedLoadOp, [half, mask], of))
-            low, high = (permute(each, places) for each in halves)
+            low, high = (self._routines.permute(each, places) for each in halves)
             return [places.ult(group).select(low, high)]
 
         with b.when(are_near & bits.eq(self._routines.all_lanes)):

@@ -9,6 +9,8 @@
 An idle lane changes no memory, and reads only shared memory.
 """
 
+from typing import NamedTuple
+
 from xdsl.dialects.builtin import i1, i32
 from xdsl.ir import Operation, SSAValue
 
@@ -24,7 +26,8 @@ from .exchanges import Exchange, exchange, exchange_bits
 from .gang import Gang
 from .prefetching import CACHE_LINE, prefetch, prefetch_line
 from .scattering import element_address
-from .shapes import HUGE_STRIDE, UNIFORM, VARYING
+from .shapes import HUGE_STRIDE, UNIFORM, VARYING, Shape
+from .streaming import is_large, stream
 from .unrolling import load_realigned
 
 _SIGN_BIT = 1 << 31
@@ -65,6 +68,8 @@ def emit_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
         gang.define(op.values[0], load_realigned(gang.routines, first, vector_of(of, gang.lanes)))
     elif op in gang.plan.exchanges:
         gang.define_each(op.results, _exchanged_access(gang, op, gang.plan.exchanges[op]))
+    elif isinstance(op, kernel.StoreOp) and op in gang.plan.streams:
+        _streaming_store(gang, op)
     else:
         gang.define_each(op.results, _vector_access(gang, op))
 
@@ -105,12 +110,23 @@ def _exchanged_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp, how: Excha
     return [exchange(each, how.distance) for each in loaded]
 
 
-def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]:
-    address, space = address_of(op.address)
-    of, count = op.values[0].type, len(op.values)
-    bits, stored = gang.active.bits, [gang.vector(value) for value in _stored_by(op)]
+class _Addresses(NamedTuple):
+    """Each lane's is `pointer + scale * index` with a signed index, if there is an index."""
 
-    # Each lane's address is `pointer + scale * index` with a signed index, if there is an index.
+    shape: Shape
+    pointer: Term
+    scale: int
+    indices: Term | None
+
+    def of_first_lane(self) -> Term:
+        if self.indices is None:
+            return self.pointer
+        own = self.indices if self.shape.stride is not None else extract(self.indices, 0)
+        return element_address(self.pointer, own, self.scale)
+
+
+def _addresses(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> _Addresses:
+    address, space = address_of(op.address)
     shape, parts, offset = gang.shapes[address], gang.parts(address), offset_of(op)
     base, index = parts[0], parts[1] if shape.is_extended else None
     may_wrap = address.type == i32 and abs(shape.stride or 0) >= HUGE_STRIDE
@@ -119,16 +135,32 @@ def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]
     elif index is not None and not shape.signed:
         index ^= _SIGN_BIT
         offset += shape.scale * _SIGN_BIT
-    pointer, scale = base.to_pointer(space).offset(offset), shape.scale or 1
+    return _Addresses(shape, base.to_pointer(space).offset(offset), shape.scale or 1, index)
 
+
+def _streaming_store(gang: Gang, op: kernel.StoreOp) -> None:
+    """It is an ordinary store in a small launch, and where a lane is idle."""
+    b, stored = gang.b, [gang.vector(value) for value in op.values]
+    addresses, done = _addresses(gang, op), b.new_block()
+    first = addresses.of_first_lane()
+    streams = is_large(b, op, gang.partition) & gang.active.bits.eq(gang.all_lanes)
+    if addresses.indices is not None:
+        streams &= _routines_for(gang, op).never_wraps(addresses.indices, addresses.shape.stride or 0)
+    with b.when(streams & (first.to_integer() & 3).eq(0)):
+        stream(gang.routines, b.add(kernel.ScratchOp(0, 0)), first, stored)
+        b.jump(done)
+    _vector_access(gang, op)
+    b.jump(done)
+    b.block = done
+
+
+def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]:
+    address, of, count = address_of(op.address)[0], op.values[0].type, len(op.values)
+    bits, stored = gang.active.bits, [gang.vector(value) for value in _stored_by(op)]
+    shape, pointer, scale, index = addresses = _addresses(gang, op)
     routines = _routines_for(gang, op)
     if (ahead := gang.plan.prefetches.get(op)) is not None:
-        if op in gang.plan.streams and count == 1 and gang.lanes * size_of(of) >= CACHE_LINE:
-            routines.stream()
-        else:
-            own = index if index is None or shape.stride is not None else extract(index, 0)
-            first = pointer if own is None else element_address(pointer, own, scale)
-            prefetch(first, gang.lanes * size_of(of) * count, ahead)
+        prefetch(addresses.of_first_lane(), gang.lanes * size_of(of) * count, ahead)
     if (distance := gang.plan.lane_prefetches.get(op)) is not None:
         routines.prefetch_each_lane(distance)
     if index is None:

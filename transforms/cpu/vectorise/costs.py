@@ -21,6 +21,7 @@ from .nesting import STRUCTURE, body_of, condition_of, forward_slice, is_innermo
 from .partition import Partition
 from .prefetching import choose_lane_prefetches, choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
+from .streaming import confirm_streams
 from .unrolling import find_realigned, find_unrolled
 
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
@@ -155,7 +156,7 @@ class Plan:
         self.serial = serial
         self.prefetches = choose_prefetches(ops, partition, shapes, self.scattered)
         self.lane_prefetches = choose_lane_prefetches(ops, shapes, self.scattered)
-        self.streams = streams
+        self.streams = confirm_streams(streams, ops, partition, shapes)
         self.exchanges = exchanges
         weight = sum(map(self._weight, ops)) * partition.lanes / WARP_SIZE
         self.is_compact = weight > _MOST_WEIGHT_INLINED

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute
 
 from ....dialects import markers
+from ....dialects.kernel.layout import lanes_of
 from ....ir.builder import Builder, Term
 from ....ir.symbols import Symbols
 from ....ir.vectors import bits_for
@@ -46,6 +47,12 @@ class Routines:
     def bits(self, b: Builder, bits: int) -> Term:
         """The constant that has these bits for the lanes."""
         return b.constant(bits, self.bits_type)
+
+    def permute(self, source: Term, places: Term) -> Term:
+        """Picks the lanes that `places` names, modulo their number. Each is a register of words."""
+        b, of = source.builder, places.type
+        name = self.symbols.declare(f"xptx.permute{lanes_of(of)}", [of, of], [of], b.location)
+        return b.call(name, [source.bitcast(of), places], of)[0].bitcast(source.type)
 
     def call(
         self,

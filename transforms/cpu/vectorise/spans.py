@@ -5,7 +5,7 @@ The lanes go in groups that fill a register, since LLVM is slow to split a wider
 `mask`, only the values of its lanes are touched.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from xdsl.ir import Attribute
 
@@ -47,17 +47,24 @@ def store_span(
     distance = abs(step)
     group = lanes if distance == 1 else group
     places = [divmod(place, distance) for place in range(group * distance)]
-    order = [min(index, count - 1) * group + lane for lane, index in places]
-    values = [_in_order(each, step) for each in values]
-    for first in range(0, lanes, group):
-        parts = [_picked(each, range(first, first + group)) for each in values]
-        whole = _picked(concatenate((parts * 2)[: 1 << (count - 1).bit_length()]), order)
+    for first, whole in zip(range(0, lanes, group), interleaved(step, values, group), strict=True):
         start = pointer.offset((_lowest(step, lanes) + first * distance) * size)
         if mask is None:
             start.store(whole)
         else:
             owners = [first + lane if index < count else lanes for lane, index in places]
             masked_store(start, _mask_of_span(mask, step, owners), whole)
+
+
+def interleaved(step: int, values: Sequence[Term], group: int) -> Iterator[Term]:
+    """For each group of lanes, their values in the order of memory."""
+    count, distance = len(values), abs(step)
+    places = (divmod(place, distance) for place in range(group * distance))
+    order = [min(index, count - 1) * group + lane for lane, index in places]
+    values = [_in_order(each, step) for each in values]
+    for first in range(0, lanes_of(values[0].type), group):
+        parts = [_picked(each, range(first, first + group)) for each in values]
+        yield _picked(concatenate((parts * 2)[: 1 << (count - 1).bit_length()]), order)
 
 
 def _mask_of_span(mask: Term, step: int, owners: Sequence[int]) -> Term:

@@ -12,7 +12,6 @@ from .routines import emit_return
 from .scattering import ScatteringRoutines, element_address
 from .shapes import HUGE_STRIDE
 from .spans import load_span, masked_store, store_span
-from .streaming import store_streaming
 
 _WIDEST_GAP = 3
 """So many values between those of two lanes are spanned, and by a load more if that is cheap."""
@@ -22,13 +21,6 @@ _WITHIN_MARGIN = 512
 
 class StridedRoutines(ScatteringRoutines):
     """Adds the routines for those, which use whole vectors where the distance is small."""
-
-    _streams = False
-
-    def stream(self) -> None:
-        """Makes the stores that fill a whole vector bypass the caches, in a large launch."""
-        self._streams = True
-        self._name += ".streaming"
 
     def strided(self, stride: int, arguments: Sequence[Term]) -> list[Term]:
         """The lanes' addresses are `stride` bytes apart."""
@@ -42,7 +34,7 @@ class StridedRoutines(ScatteringRoutines):
             if self._space == Space.SHARED and not self._is_store:
                 return self.unmasked(step, pointer, values)  # It has a margin on either side.
             are_masks_free = self._routines.register_bits == 512 and self._space == Space.GLOBAL
-            if step != 1 or self._streams or not are_masks_free:
+            if step != 1 or not are_masks_free:
                 with b.when(bits.eq(self._routines.all_lanes)):
                     emit_return(b, self.unmasked(step, pointer, values))
             if self._space == Space.SHARED:
@@ -75,7 +67,7 @@ class StridedRoutines(ScatteringRoutines):
 
         def build(pointer: Term, first: Term, *rest: Term) -> Sequence[Term]:
             b = pointer.builder
-            with b.when(self._never_wraps(first, stride), likely=True):
+            with b.when(self.never_wraps(first, stride), likely=True):
                 start = element_address(pointer, first, scale)
                 emit_return(b, self.strided(scale * stride, [start, *rest]))
             name = f"wrapped{scale}.by{stride}"
@@ -86,7 +78,7 @@ class StridedRoutines(ScatteringRoutines):
 
         return self._call(f"extended{scale}.i{arguments[1].width}.by{stride}", arguments, build)
 
-    def _never_wraps(self, first: Term, stride: int) -> Term:
+    def never_wraps(self, first: Term, stride: int) -> Term:
         span, half = stride * (self._lanes - 1), 1 << (first.width - 1)
         if abs(span) >= half:
             return first.builder.constant(0, i1)
@@ -96,12 +88,9 @@ class StridedRoutines(ScatteringRoutines):
 
     def unmasked(self, step: int, pointer: Term, values: Sequence[Term]) -> list[Term]:
         """Vector accesses for all lanes. They are built in place, and not outlined."""
-        if self._streams and step == 1:
-            store_streaming(self._routines, self._space, pointer, *values)
-        elif self._is_store:
-            store_span(pointer, step, values, self._group)
-        else:
+        if not self._is_store:
             return load_span(pointer, step, self._results, self._group)
+        store_span(pointer, step, values, self._group)
         return []
 
     def _blended(self, step: int, pointer: Term, bits: Term, values: Sequence[Term]) -> list[Term]:

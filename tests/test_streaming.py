@@ -1,0 +1,82 @@
+"""Stores that bypass the caches, and keep their last few words for the next gang or block."""
+
+import numpy as np
+import pytest
+from vector_support import compiled, llvm_text
+
+from xptx.lowering.cpu import host
+from xptx.runtime import KernelFault
+from xptx.transforms.cpu.vectorise import streaming
+
+pytestmark = pytest.mark.cuda_extra
+THREADS = 50_003
+
+
+@pytest.fixture(autouse=True)
+def _small_launches_stream(monkeypatch):
+    monkeypatch.setattr(streaming, "_LEAST_BYTES", 1 << 14)
+
+
+def source_of(body, of="int"):
+    return f"""__global__ void k({of}* out, {of}* other, int n) {{
+      int i = blockIdx.x * blockDim.x + threadIdx.x;
+      if (i < n) {{ {body} }}
+    }}"""
+
+
+def launch(kernel, *arrays):
+    kernel.launch(THREADS // 256 + 1, 256, *arrays, THREADS)
+
+
+@pytest.mark.parametrize(
+    ("of", "dtype", "value", "count", "bits"),
+    [
+        ("int", "i4", "i", 1, 512),
+        ("int", "i4", "i", 1, 256),
+        ("int", "i4", "i", 1, 128),
+        ("short", "i2", "i", 1, 256),
+        ("double", "f8", "i", 1, 512),
+        ("int4", "i4", "make_int4(4 * i, 4 * i + 1, 4 * i + 2, 4 * i + 3)", 4, 256),
+    ],
+)
+def test_any_alignment(of, dtype, value, count, bits, monkeypatch):
+    real = host.register_bits()
+    monkeypatch.setattr(host, "register_bits", lambda: min(bits, real))
+    monkeypatch.setattr(host, "has_avx512", lambda: False)
+    source = source_of(f"out[i] = {value};", of)
+    assert "nontemporal" in llvm_text(source, 256)
+    kernel, expected = compiled(source, 256), np.arange(count * THREADS).astype(dtype)
+    for start in range(33):
+        out = np.zeros(expected.size + 40, dtype)
+        launch(kernel, out[start:], out)
+        assert np.array_equal(out, np.pad(expected, (start, 40 - start)))
+
+
+def test_two_stores_and_gaps_between_the_runs():
+    source = source_of("if (i % 1000 < 400) out[i] = i; else if (i % 1000 < 900) other[i + 1] = i;")
+    i, (out, other) = np.arange(THREADS), np.zeros((2, THREADS + 1), "i4")
+    launch(compiled(source, 256), out, other)
+    assert np.array_equal(out[:-1], np.where(i % 1000 < 400, i, 0))
+    assert np.array_equal(other[1:], np.where((i % 1000 >= 400) & (i % 1000 < 900), i, 0))
+
+
+@pytest.mark.parametrize(
+    ("body", "factor"),
+    [("out[i] = i; other[i] = 2 * i;", 2), ("out[i] = i; out[i] = 3 * other[i];", 3)],
+)
+def test_arguments_that_are_one_array(body, factor):
+    out = np.zeros(THREADS + 3, "i4")[3:]
+    launch(compiled(source_of(body), 256), out, out)
+    assert np.array_equal(out, factor * np.arange(THREADS))
+
+
+def test_a_fault_loses_no_earlier_store():
+    out = np.zeros(THREADS + 3, "i4")[3:]
+    with pytest.raises(KernelFault):
+        launch(compiled(source_of("if (i == 512) __trap(); out[i] = i;"), 256), out, out)
+    assert np.array_equal(out[:512], np.arange(512))
+
+
+@pytest.mark.parametrize("body", ["out[i] += i;", "out[i] = other[other[i]];", "out[2 * i] = i;"])
+def test_what_would_gain_nothing_does_not_stream(body):
+    assert "nontemporal" not in llvm_text(source_of(body), 256)
