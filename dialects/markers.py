@@ -102,6 +102,8 @@ SHUFFLE_SOURCES = "kernel.sources"
 """On a `kernel.shuffle`: the lane that each lane reads from, where that is always the same."""
 COLLECTIVE = "kernel.collective"
 """On a call of a function of one block, which holds only arithmetic and shuffles of fixed lanes."""
+ATOMIC_SUM = "kernel.atomic_sum"
+"""On a call with a pointer and a float: it is a relaxed atomic addition."""
 
 # In the llvm dialect.
 

@@ -13,6 +13,9 @@ from ..dialects.kernel.layout import size_of
 from ..dialects.scalars import element_of, lanes_of, vector_of
 from .builder import INDEX, Builder, Term
 
+_FORWARDED_BYTES = 32
+"""A narrow load from further into a recent store waits until that has reached the cache."""
+
 
 def numbers(b: Builder, lanes: Iterable[int], of: Attribute) -> Term:
     """The vector constant of these integers."""
@@ -126,14 +129,21 @@ def all_of(mask: Term) -> Term:
 
 
 class Buffer:
-    """A vector in memory, where a loop can reach each lane."""
+    """A vector in memory, where a loop can reach each lane.
 
-    def __init__(self, initial: Term):
+    Without `by_lanes`, its first values are only to be read as whole registers.
+    """
+
+    def __init__(self, initial: Term, by_lanes: bool = True):
         self._is_mask = element_of(initial.type) == i1
         initial = initial.resize(i8) if self._is_mask else initial
         self._type, self._element = initial.type, element_of(initial.type)
         self.start = initial.builder.add(kernel.LocalOp(size_of(initial.type), 64))
-        self.start.store(initial)
+        lanes = lanes_of(initial.type)
+        if by_lanes:
+            lanes = min(lanes, _FORWARDED_BYTES // size_of(self._element))
+        for index, part in enumerate(split(initial, lanes)):
+            self.start.store(part, index * lanes * size_of(self._element))
 
     def _at(self, lane: Term) -> Term:
         return self.start.offset(lane * size_of(self._element))
@@ -166,7 +176,7 @@ def lane_by_lane(
     """
     b = bits.builder
     inputs = [Buffer(operand) if lanes_of(operand.type) else operand for operand in operands]
-    outputs = [Buffer(b.bits(0, of)) for of in results]
+    outputs = [Buffer(b.bits(0, of), by_lanes=False) for of in results]
     with b.each_bit(bits) as lane:
         scalars = body([each[lane] if isinstance(each, Buffer) else each for each in inputs])
         for output, scalar in zip(outputs, scalars, strict=False):

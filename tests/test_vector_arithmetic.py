@@ -172,3 +172,19 @@ def test_reciprocal_roots_are_within_their_error_and_the_same_on_both_paths(flus
     for block in (4, 8, 16, 64):
         compiled(source, block).launch(x.size // block, block, vector := x.copy())
         assert np.array_equal(vector, general, equal_nan=True)
+
+
+@pytest.mark.parametrize(("of", "dtype"), [("float", "f4"), ("double", "f8")])
+def test_floats_for_one_place_are_each_added_and_rounded(of, dtype):
+    source = f"""__global__ void k({of}* sums, {of}* x) {{
+      if (threadIdx.x % 3) atomicAdd(sums + blockIdx.x, x[threadIdx.x]);
+      atomicAdd(sums + gridDim.x, 1);
+    }}"""
+    kernel, blocks = compiled(source, 96), 2000
+    large = 2.0 ** (
+        np.finfo(dtype).nmant + 1
+    )  # Adding 1 to it changes nothing, and adding 2 would.
+    sums = np.append(np.resize([large, 5], blocks), 0).astype(dtype)
+    kernel.launch(blocks, 96, sums, np.ones(96, dtype))
+    assert kernel.path.name == "vector"
+    assert sums.tolist() == [large, 5 + 64] * (blocks // 2) + [96 * blocks]

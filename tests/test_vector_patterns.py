@@ -190,3 +190,21 @@ def test_pairs_move_together_in_the_runs_of_a_butterfly():
         expected[at] = data[at, ::-1] * [1, -1]
         kernel.launch(1, 128, data, out, span, n)
         assert out.tolist() == expected.tolist()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it protects pages")
+@pytest.mark.parametrize(("of", "pitch"), [("char", 1), ("char", 3), ("short", 1), ("short", 2)])
+def test_narrow_values_are_looked_up_in_a_table_at_any_address(of, pitch, monkeypatch):
+    monkeypatch.setattr(host, "register_bits", lambda: 512)
+    source = f"""__global__ void k({of}* middle, int* at, int* out) {{
+      int t = threadIdx.x;
+      if (t % 7) out[t] = middle[{pitch}ll * at[t]];
+    }}"""
+    kernel, rng = compiled(source, 128), np.random.default_rng(0)
+    size, at = np.dtype(TYPES[of]).itemsize, rng.permutation(128).astype("i4") - 64
+    for spare in range(4):
+        memory = before_a_hole((127 * pitch + 1) * size + spare, "u1")
+        memory[:] = rng.integers(0, 256, memory.size)
+        table = memory[: memory.size - spare].view(TYPES[of])
+        kernel.launch(1, 128, table[64 * pitch :].ctypes.data, at, out := np.zeros(128, "i4"))
+        assert np.array_equal(out, np.where(np.arange(128) % 7, table[pitch * (at + 64)], 0))

@@ -3,7 +3,8 @@
 import itertools
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
@@ -217,6 +218,20 @@ if sys.platform != "win32":  # There it is Python's, for which all workers take 
     _DEFINED_HERE["xptx.clock"] = _CLOCK
 
 
+@contextmanager
+def _tracking_registers_across_calls(llvm: Any) -> Generator[None]:
+    """A caller then spills only the vectors that a routine really uses, and not all of them.
+
+    The option is the whole process's, so no other user of llvmlite may compile meanwhile.
+    """
+    with llvm.ffi.lib._lock._lock:
+        llvm.set_option("xptx", "-enable-ipra=true")
+        try:
+            yield
+        finally:
+            llvm.set_option("xptx", "-enable-ipra=false")
+
+
 @compiling()
 def compile_object(text: str, quickly: bool = False) -> bytes:
     """Optimises LLVM's text for this machine, and gives its object file.
@@ -247,7 +262,8 @@ def compile_object(text: str, quickly: bool = False) -> bytes:
         else:
             passes = builder.getModulePassManager()
         run_and_free(llvm, passes, module, builder)
-        return machine.emit_object(module)
+        with _tracking_registers_across_calls(llvm):
+            return machine.emit_object(module)
 
 
 @compiling()

@@ -206,7 +206,7 @@ class CpuDevice:
             self._run_checked(code, code.layout.checks, launch)
         recorded = recording and recording.finish()
         keep = (
-            partial(relaunch.keep, plain, path, lambda: self._memory.constants, launch)
+            partial(relaunch.keep, plain, path, self._memory, launch)
             if plain and not recording
             else None
         )

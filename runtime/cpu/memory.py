@@ -77,7 +77,11 @@ def _zeros(size: int, alignment: int, _: Variable) -> Bytes:
 
 
 class HostVariables:
-    """A program's variables, which get their memory when the first is used."""
+    """A program's variables, which get their memory when the first is used.
+
+    Attributes:
+        constants: The address and the size of constant memory.
+    """
 
     def __init__(
         self,
@@ -90,13 +94,8 @@ class HostVariables:
         self._gap = _CHECKED_GAP if is_checked else 0
         self._memory: dict[str, Bytes] = {}
         self._constants = workers.aligned_zeros(0, 1)
-        self._constants_base = self._constants_used = 0
+        self.constants = (0, 0)
         self._lock = new_lock()
-
-    @property
-    def constants(self) -> tuple[int, int]:
-        """The address and the size of constant memory."""
-        return self._constants_base, self._constants_used
 
     def read(self, variable: Variable) -> Bytes:
         with self._lock:
@@ -127,7 +126,7 @@ class HostVariables:
         if target is None:
             value = function_address(address.symbol)
         elif target.is_constant and not address.generic:
-            value = self.address(target) - self._constants_base
+            value = self.address(target) - self.constants[0]
         else:
             value = self.address(target)
         return (value + address.addend) % 2**64
@@ -142,9 +141,9 @@ class HostVariables:
             ) from None
         if not len(self._constants):
             self._constants = self._zeros(_CONSTANT_BYTES, SCRATCH_ALIGNMENT, variable)
-            self._constants_base = self._constants.ctypes.data
-        start = align_up(self._constants_used + self._gap, variable.alignment)
-        self._constants_used = start + variable.size
-        if self._constants_used > _CONSTANT_BYTES:
+        start = align_up(self.constants[1] + self._gap, variable.alignment)
+        end = start + variable.size
+        if end > _CONSTANT_BYTES:
             raise LaunchError(f"constant memory has no room for '{variable.source_name}'")
-        return self._constants[start : self._constants_used]
+        self.constants = self._constants.ctypes.data, end
+        return self._constants[start:end]

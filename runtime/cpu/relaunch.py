@@ -6,9 +6,8 @@ and so is one that turns out to be wrong, for the sake of its error.
 """
 
 import ctypes
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -25,6 +24,10 @@ _VALUES = (*_NUMBERS, np.void)
 _NO_NUMBER = object()
 _first_byte: Any = ctypes.c_char.from_buffer
 """It refuses memory that is read-only, empty or not contiguous."""
+
+
+class _Memory(Protocol):
+    constants: tuple[int, int]
 
 
 class _Argument(NamedTuple):
@@ -51,16 +54,17 @@ class Relaunch(NamedTuple):
     dispatch: Dispatch
     path: CpuPath
     constants: tuple[int, int]
-    find_constants: Callable[[], tuple[int, int]]
+    memory: _Memory
 
     def pack(self, sizes: Sequence[object], arguments: Sequence[object]) -> bytearray | None:
         """The arguments for `dispatch`, or None if the launch is not like the one that is kept."""
-        are_the_same = all(map(operator.is_, sizes, self.sizes))
-        if not (are_the_same or (all(map(_is_plain, sizes)) and sizes == self.sizes)):
+        kept = self.sizes
+        are_the_same = sizes[0] is kept[0] and sizes[1] is kept[1] and sizes[2] is kept[2]
+        if not (are_the_same or (all(map(_is_plain, sizes)) and sizes == kept)):
             return None
-        if self.find_constants() != self.constants:
+        if self.memory.constants is not self.constants or len(arguments) != len(self.arguments):
             return None
-        data, pairs = bytearray(self.packed), zip(arguments, self.arguments, strict=True)
+        data, pairs = bytearray(self.packed), zip(arguments, self.arguments)  # noqa: B905
         try:
             for given, (parameter, place, number, dtype, shape) in pairs:
                 if given is number:
@@ -81,7 +85,7 @@ class Relaunch(NamedTuple):
 def keep(
     dispatch: Dispatch,
     path: CpuPath,
-    constants: Callable[[], tuple[int, int]],
+    memory: _Memory,
     launch: Launch,
     sizes: Sequence[object],
     given: Sequence[object],
@@ -102,7 +106,7 @@ def keep(
         else:
             return None
     packed = bytes(pack(launch, dispatch.offsets))
-    return Relaunch(sizes, known, packed, dispatch, path, constants(), constants)
+    return Relaunch(sizes, known, packed, dispatch, path, memory.constants, memory)
 
 
 def _is_plain(size: object) -> bool:

@@ -18,7 +18,7 @@ from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import ModuleOp, f32, f64
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32, f64
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
@@ -122,7 +122,10 @@ class ExpansionRules(EffectRules, ProductRules, MbarrierRules, StackRules):
         if op.old.first_use:  # The thread may be spinning on it, so let the others run.
             b.insert(pause())
         name = f"atomic.add.{op.order.data}.{op.base.type.space}.{op.old.type}"
-        return self.outlined(b, op, name, partial(atomic_add, order=op.order.data))
+        (old,) = self.outlined(b, op, name, partial(atomic_add, order=op.order.data))
+        if op.order.data == kernel.Order.RELAXED and (call := defining_op(old.value)):
+            call.attributes[markers.ATOMIC_SUM] = UnitAttr()
+        return old
 
 
 @dataclass(frozen=True)

@@ -68,10 +68,10 @@ def _from_float(instruction: Instruction, operand: Term) -> Term:
 def _to_integer(value: Term, bits: int, signed: bool) -> Term:
     """An integral float, clamped to the integer's range."""
     least, beyond = (-(1 << (bits - 1)), 1 << (bits - 1)) if signed else (0, 1 << bits)
-    fits = value.compare("oge", least) & value.compare("olt", beyond)
+    raised = value.compare("ogt", least).select(value, least)
+    fitting = value.compare("olt", beyond).select(raised, 0.0)
     op_class = arith.FPToSIOp if signed else arith.FPToUIOp
-    exact = value.builder.make(op_class, [fits.select(value, 0.0)], integer(bits))
-    is_too_large, is_too_small = value.compare("oge", beyond), value.compare("olt", least)
-    clamped = is_too_large.select(beyond - 1, is_too_small.select(least, exact))
+    exact = value.builder.make(op_class, [fitting], integer(bits))
+    clamped = value.compare("oge", beyond).select(beyond - 1, exact)
     is_wide = 64 in (bits, value.width)  # Then the ISA turns NaN into the top bit, else into 0.
     return value.is_nan().select(1 << (bits - 1), clamped) if is_wide else clamped

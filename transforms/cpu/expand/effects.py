@@ -1,6 +1,9 @@
 """The `ptx` ops that touch memory, other threads or the thread's identity, as `kernel` ops."""
 
+from collections.abc import Callable
+
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i1, i8, i32, i64
+from xdsl.ir import Attribute
 
 from ....dialects import kernel, ptx
 from ....dialects.kernel import Order, Shuffle, Space
@@ -66,25 +69,33 @@ def source_lane(kind: Shuffle, lane: Term, operand: Term, control: Term) -> tupl
 
 def atomic_add(address: Term, value: Term, order: Order) -> Term:
     """Adds a float by compare-and-exchange, and gives the old one."""
-    b, of = value.builder, FORMATS[str(value.type)]
-    word = integer(of.bits)
+    return update_float(address, value.type, order, lambda old: atomic_sum(address, old, value))
+
+
+def atomic_sum(address: Term, old: Term, value: Term) -> Term:
+    """What an atomic addition leaves there. In global memory, an `f32` is flushed to zero."""
+    of = FORMATS[str(value.type)]
+    if of.bits == 16:
+        return narrow(to_double(widen(old, of)) + to_double(widen(value, of)), of, Rounding.RN)
+    if of.bits == 64:
+        return old + value
+    is_shared = value.builder.add(kernel.InSpaceOp(address.cast().value, kernel.Space.SHARED))
+    return is_shared.select(old + value, flush(flush(old, of) + flush(value, of), of))
+
+
+def update_float(
+    address: Term, of: Attribute, order: Order, change: Callable[[Term], Term]
+) -> Term:
+    """Changes a float by compare-and-exchange, and gives the old one."""
+    b, word = address.builder, integer(FORMATS[str(of)].bits)
     seen = b.variable(b.add(kernel.LoadOp(address.value, word, order=Order.RELAXED)))
     with b.loop() as done:
         expected = seen.get()
-        old = expected.bitcast(value.type)
-        if of.bits == 16:
-            new = narrow(to_double(widen(old, of)) + to_double(widen(value, of)), of, Rounding.RN)
-        elif of.bits == 64:
-            new = old + value
-        else:
-            is_shared = b.add(kernel.InSpaceOp(address.cast().value, kernel.Space.SHARED))
-            new = is_shared.select(old + value, flush(flush(old, of) + flush(value, of), of))
-        exchange = kernel.CompareExchangeOp(
-            address.value, expected.value, new.as_bits().value, order=order
-        )
+        new = change(expected.bitcast(of)).as_bits()
+        exchange = kernel.CompareExchangeOp(address.value, expected.value, new.value, order=order)
         seen.set(found := b.add(exchange))
         b.jump_if(found.eq(expected), done)
-    return seen.get().bitcast(value.type)
+    return seen.get().bitcast(of)
 
 
 def _order_of(access: Instruction) -> Order | None:

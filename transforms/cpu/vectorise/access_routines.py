@@ -6,7 +6,7 @@ Each routine tests at run time for a cheaper pattern, and calls the routine for 
                        ->  near  ->  two vector loads for each register, and a permutation
                        ->  a few runs  ->  one vector access for each
                        ->  exchanged  ->  one vector access, and shuffles
-                       ->  scattered  ->  a gather, or one scalar access for each lane
+                       ->  scattered  ->  one scalar access for each lane
 """
 
 from collections.abc import Sequence
@@ -96,8 +96,7 @@ class AccessRoutines(StridedRoutines):
                 own = series(places.builder.constant(offset), 1, group)
                 mask = own.ule(shuffle(places, [group - 1] * group))
                 halves.append(half.builder.make(kernel.MaskedLoadOp, [half, mask], of))
-            low, high = (self._routines.permute(each, places) for each in halves)
-            return [places.ult(group).select(low, high)]
+            return [self._routines.pick(halves, places)]
 
         with b.when(are_near & bits.eq(self._routines.all_lanes)):
             places = split(distances.resize(i32) >> stride.bit_length() - 1, group)

@@ -145,7 +145,9 @@ def _streaming_store(gang: Gang, op: kernel.StoreOp) -> None:
     first = addresses.of_first_lane()
     streams = is_large(b, op, gang.partition) & gang.active.bits.eq(gang.all_lanes)
     if addresses.indices is not None:
-        streams &= _routines_for(gang, op).never_wraps(addresses.indices, addresses.shape.stride or 0)
+        streams &= _routines_for(gang, op).never_wraps(
+            addresses.indices, addresses.shape.stride or 0
+        )
     with b.when(streams & (first.to_integer() & 3).eq(0)):
         stream(gang.routines, b.add(kernel.ScratchOp(0, 0)), first, stored)
         b.jump(done)

@@ -3,9 +3,12 @@
 A warp operation needs a gang that is a warp, with all the lanes that it names active or gone.
 """
 
+from collections.abc import Callable
 from functools import partial
 
-from xdsl.dialects.builtin import i1, i32, i64
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IntegerAttr, f32, f64, i1, i32, i64
+from xdsl.ir import Operation
 
 from ....dialects import kernel
 from ....dialects.kernel import Shuffle, Update, Vote
@@ -15,6 +18,7 @@ from ....ir.builder import Term
 from ....ir.equivalents import shuffle_control
 from ....ir.vectors import (
     Buffer,
+    concatenate,
     extract,
     lane_by_lane,
     pack,
@@ -22,9 +26,10 @@ from ....ir.vectors import (
     series,
     shuffle,
     splat,
+    split,
     unpack,
 )
-from ..expand.effects import source_lane
+from ..expand.effects import atomic_sum, source_lane, update_float
 from ..expand.matrices import fixed_sources
 from ..fission.waits import COMBINE, vote_result
 from ..profile.reports import report_count
@@ -32,7 +37,7 @@ from .accesses import scalarise
 from .addresses import address_of
 from .arithmetic import rebuild
 from .gang import Gang
-from .scattering import gather
+from .routines import Routines
 from .shapes import UNIFORM
 
 
@@ -110,7 +115,7 @@ def _shuffle(gang: Gang, op: kernel.ShuffleOp) -> Term:
         return shuffle(values, sources)
 
     name = f"shuffle.{kind}{width}.{op.value.type}"
-    build = partial(_shuffle_through_memory, kind, width)
+    build = partial(_shuffle_by_lanes, gang.routines, kind, width)
     arguments = [values, gang.vector(op.lane)]
     (result,) = gang.routines.call(name, arguments, [values.type], build, "shared")
     return result
@@ -127,15 +132,23 @@ def _constant_source(kind: Shuffle, lane: int, operand: int, width: int) -> int:
     return source if source < first + width else lane
 
 
-def _shuffle_through_memory(kind: Shuffle, width: int, values: Term, operands: Term) -> list[Term]:
+def _shuffle_by_lanes(
+    routines: Routines, kind: Shuffle, width: int, values: Term, given: Term
+) -> list[Term]:
     b = values.builder
     lanes = series(b.constant(0), 1, WARP_SIZE)
-    sources, _ = source_lane(kind, lanes, operands, operands.like(shuffle_control(kind, width)))
+    sources, _ = source_lane(kind, lanes, given, given.like(shuffle_control(kind, width)))
     is_mask = element_of(values.type) == i1
     if is_mask:
         values = values.resize(i32)
-    of, start = element_of(values.type), Buffer(values).start
-    moved = gather(start, sources, size_of(of), b.bits(1, lanes.eq(0).type), of)
+    of, group = element_of(values.type), routines.register_bits // 32
+    if size_of(of) == 4 and group > 4:
+        registers = split(values, group)
+        moved = concatenate([routines.pick(registers, each) for each in split(sources, group)])
+    else:
+        operands = Buffer(values).start, b.bits(1, lanes.eq(0).type), sources
+        scale = {"scale": IntegerAttr(size_of(of), i64)}
+        moved = b.make(kernel.GatherOp, operands, values.type, scale)
     return [moved.ne(0) if is_mask else moved]
 
 
@@ -177,14 +190,34 @@ def emit_atomic(gang: Gang, op: kernel.AtomicOp) -> None:
     pointer = gang.scalar(address).to_pointer(space)
     values, bits = gang.vector(op.value), gang.active.bits
     (old,) = rebuild(gang.b, op, [pointer, _reduce_lanes(update, values, bits)])
-    if op.old.first_use is None:
+    if op.old.first_use is not None:
+        _scan(gang, op, old, values, COMBINE[update])
+
+
+def emit_atomic_sum(gang: Gang, op: func.CallOp) -> None:
+    """Floats for one place are added in the order of the lanes, within one compare-and-exchange."""
+    (address, space), (_, value) = address_of(op.operands[0]), op.operands
+    if gang.shapes[address] != UNIFORM or value.type not in (f32, f64):
+        scalarise(gang, op)
         return
-    # Each lane gets what it would have read after the lanes before it: an exclusive scan.
+    pointer, values = gang.scalar(address).to_pointer(space), gang.vector(value)
+
+    def add_all(old: Term) -> Term:
+        return _scan(gang, op, old, values, partial(atomic_sum, pointer))
+
+    update_float(pointer, value.type, kernel.Order.RELAXED, add_all)
+
+
+def _scan(
+    gang: Gang, op: Operation, old: Term, values: Term, combine: Callable[[Term, Term], Term]
+) -> Term:
+    """Gives each lane what it would have read after the lanes before it, and returns the total."""
     running = gang.b.variable(old)
 
-    def scan(scalars: list[Term]) -> list[Term]:
+    def step(scalars: list[Term]) -> list[Term]:
         seen = running.get()
-        running.set(COMBINE[update](seen, scalars[0]))
+        running.set(combine(seen, scalars[0]))
         return [seen]
 
-    gang.define_each(op.results, lane_by_lane(bits, [values], [values.type], scan))
+    gang.define_each(op.results, lane_by_lane(gang.active.bits, [values], [values.type], step))
+    return running.get()

@@ -26,6 +26,8 @@ from .unrolling import find_realigned, find_unrolled
 
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
 _MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 200, 600
+_WIDEST_VALUE = 16
+_S = 1
 # In units of one op on vectors.
 _COST_OF_A_CALL = 10
 _COST_OF_A_GATHER = 3
@@ -46,11 +48,13 @@ def is_short(op: scf.WhileOp) -> bool:
 
 
 def find_scattered(ops: Iterable[Operation], shapes: Shapes) -> Collection[SSAValue]:
-    """What comes from a lane's own load or float, or from the lane times an unknown number."""
+    """What comes from a lane's own load or float, or from the lane times a large number."""
 
     def scatters(op: Operation) -> bool:
         if isinstance(op, arith.MuliOp):
             return any(shapes[operand].stride for operand in op.operands)
+        if _S and isinstance(op, arith.AddiOp):
+            return any(abs(shapes[operand].stride or 0) > _WIDEST_VALUE for operand in op.operands)
         if not op.regions and any(map(is_float, op.operand_types)):
             return any(of in (i32, i64) for of in op.result_types)
         return isinstance(op, kernel.LoadOp | kernel.AtomicOp)

@@ -29,7 +29,7 @@ from ..slow_ops import DIVISIONS
 from .accesses import emit_prefetch, scalarise
 from .addresses import address_of
 from .arithmetic import emit_pure_op, rebuild, widen
-from .collectives import emit_atomic, emit_count, emit_warp_op
+from .collectives import emit_atomic, emit_atomic_sum, emit_count, emit_warp_op
 from .costs import is_short
 from .gang import Active, Gang, Join, Parts
 from .nesting import (
@@ -115,6 +115,8 @@ class Masking:
             case func.CallOp() if markers.COLLECTIVE in op.attributes:
                 vectors = [gang.vector(value) for value in op.operands]
                 gang.define_each(op.results, widen(gang.routines, op, vectors, gang.active.bits))
+            case func.CallOp() if markers.ATOMIC_SUM in op.attributes:
+                emit_atomic_sum(gang, op)
             case kernel.AtomicOp():
                 emit_atomic(gang, op)
             case kernel.FenceOp():

@@ -55,6 +55,8 @@ def choose_prefetches(
             if is_contiguous:
                 least = ROW_DISTANCE if is_one_row else _LEAST_DISTANCE
                 chosen[op] = Prefetch(max(partition.row * size, least), is_one_row)
+            elif is_one_row and _step_of(op, shapes) == -size:
+                chosen[op] = Prefetch(-ROW_DISTANCE)
         elif is_one_row and shapes[condition_of(loop)] != UNIFORM:
             # The threads share the trips. If all the grid's do, the next gang comes by first.
             if is_contiguous or (shape.stride is None and address not in scattered):
@@ -89,9 +91,14 @@ def choose_lane_prefetches(
 
 def is_consecutive(op: kernel.LoadOp | kernel.StoreOp, shapes: Shapes) -> bool:
     """Whether the lanes of a row access one unbroken span of global memory."""
-    address, space = address_of(op.address)
-    shape, size = shapes[address], size_of(op.values[0].type) * len(op.values)
-    return space in FAR_SPACES and (shape.stride or 0) * (shape.scale or 1) == size
+    size = size_of(op.values[0].type) * len(op.values)
+    return address_of(op.address)[1] in FAR_SPACES and _step_of(op, shapes) == size
+
+
+def _step_of(op: kernel.LoadOp | kernel.StoreOp, shapes: Shapes) -> int:
+    """The bytes from one lane's address to the next one's, or 0 if that is not constant."""
+    shape = shapes[address_of(op.address)[0]]
+    return (shape.stride or 0) * (shape.scale or 1)
 
 
 def prefetch(pointer: Term, size: int, ahead: Prefetch) -> None:

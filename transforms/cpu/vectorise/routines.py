@@ -54,6 +54,14 @@ class Routines:
         name = self.symbols.declare(f"xptx.permute{lanes_of(of)}", [of, of], [of], b.location)
         return b.call(name, [source.bitcast(of), places], of)[0].bitcast(source.type)
 
+    def pick(self, registers: Sequence[Term], places: Term) -> Term:
+        """As `permute`, from the lanes of several registers. Their number is a power of two."""
+        picked, bit = [self.permute(each, places) for each in registers], lanes_of(places.type)
+        while len(picked) > 1:
+            is_upper, bit = (places & bit).ne(0), 2 * bit
+            picked = list(map(is_upper.select, picked[1::2], picked[::2]))
+        return picked[0]
+
     def call(
         self,
         name: str,

@@ -9,20 +9,21 @@ A lane's consecutive values move as one short vector, and a few such vectors are
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import ub
-from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute
 
-from ....dialects import kernel
 from ....dialects.kernel import Space
 from ....dialects.kernel.layout import lanes_of, size_of, vector_of
 from ....ir.builder import Term
-from ....ir.vectors import Buffer, assemble, concatenate, lane_by_lane, shuffle, unpack
+from ....ir.vectors import Buffer, assemble, concatenate, lane_by_lane, shuffle, splat, unpack
 from .prefetching import prefetch_line
 from .routines import Inlining, Routines, emit_return
 
 _SHORT_VECTOR_BYTES = 16
 """Processors shuffle fastest within this many bytes."""
 _MOST_TRANSPOSED = 4
+_LANES_FOR_EACH_ACTIVE = 4
+"""Where a gang has as few active lanes as that, a loop over those is faster."""
 
 _AddressOfLane = Callable[[Term, int], Term]
 """It takes the number of a group's first lane, and a position in that group."""
@@ -47,9 +48,6 @@ class ScatteringRoutines:
         self._name: str = f"{'store' if is_store else 'load'}.{space}.{count}x{of}"
         self._results = [] if is_store else [vector_of(of, self._lanes)] * count
         self._lane_distance: int | None = None
-        self._can_gather = not is_store and self._size >= 4
-        self._always_gathers = self._can_gather and count == 1 and routines.register_bits == 512
-        """Only processors with AVX-512 gather faster than they load by a vector's indices."""
 
     def prefetch_each_lane(self, distance: int) -> None:
         """Stores wait for their cache lines in order, but prefetches do so side by side."""
@@ -71,32 +69,25 @@ class ScatteringRoutines:
         return self._routines.call(name, arguments, self._results, build, inlining)
 
     def scattered(self, scale: int, arguments: Sequence[Term]) -> list[Term]:
+        """Most processors' gather instructions are slower than a scalar load for each lane."""
+
         def build(pointer: Term, indices: Term, bits: Term, *values: Term) -> Sequence[Term]:
-            b = pointer.builder
-            if not self._always_gathers:
-                with b.when(bits.eq(self._routines.all_lanes), likely=True):
-                    stored = Buffer(indices)
+            b, filled = pointer.builder, pointer.builder.variable(indices)
+            with b.when(bits.ne(self._routines.all_lanes), likely=False):
+                most = self._lanes if self._is_store else self._lanes // _LANES_FOR_EACH_ACTIVE
+                with b.when(bits.popcount().ule(most)):
+                    emit_return(b, self._each_lane(scale, pointer, indices, bits, *values))
+                if not self._is_store:  # An idle lane loads what an active one does.
+                    active = splat(Buffer(indices)[bits.trailing_zeros()], self._lanes)
+                    filled.set(unpack(bits, self._lanes).select(indices, active))
+            stored = Buffer(filled.get())
 
-                    def address_of(first: Term, lane: int) -> Term:
-                        return element_address(pointer, stored[first + lane], scale)
+            def address_of(first: Term, lane: int) -> Term:
+                return element_address(pointer, stored[first + lane], scale)
 
-                    emit_return(b, self._all_lanes(pointer, address_of, values))
-            return self._some_lanes(scale, pointer, indices, bits, *values)
+            return self._all_lanes(pointer, address_of, values)
 
-        is_inlined = self._always_gathers and not self._routines.is_compact
-        name = f"scattered{scale}.i{arguments[1].width}"
-        return self._call(name, arguments, build, "inline" if is_inlined else "shared")
-
-    def _some_lanes(
-        self, scale: int, pointer: Term, indices: Term, bits: Term, *values: Term
-    ) -> list[Term]:
-        if not self._can_gather:
-            return self._each_lane(scale, pointer, indices, bits, *values)
-        mask = unpack(bits, self._lanes)
-        return [
-            gather(pointer.offset(index * self._size), indices, scale, mask, self._of)
-            for index in range(self._count)
-        ]
+        return self._call(f"scattered{scale}.i{arguments[1].width}", arguments, build, "shared")
 
     def _one_lane(self, pointer: Term, values: Sequence[Term]) -> list[Term]:
         self._prefetch(pointer)
@@ -121,7 +112,9 @@ class ScatteringRoutines:
         """A loop over groups of lanes that fill one register, with straight code for each."""
         b, group = pointer.builder, self._group
         unset = (b.add(ub.PoisonOp(of)) for of in self._results)
-        buffers = [Buffer(each) for each in (*values, *unset)]
+        buffers = [
+            Buffer(each, by_lanes=self._is_store and self._count == 1) for each in (*values, *unset)
+        ]
         together = min(_SHORT_VECTOR_BYTES // self._size, _MOST_TRANSPOSED)
         with b.count(b.constant(self._lanes // group, i64)) as number:
             first = number * group
@@ -180,11 +173,6 @@ def _transposed(vectors: Sequence[Term]) -> list[Term]:
             for step in (0, half)
         ]
     return result
-
-
-def gather(pointer: Term, indices: Term, scale: int, mask: Term, of: Attribute) -> Term:
-    result, properties = vector_of(of, lanes_of(mask.type)), {"scale": IntegerAttr(scale, i64)}
-    return pointer.builder.make(kernel.GatherOp, [pointer, mask, indices], result, properties)
 
 
 def element_address(pointer: Term, index: Term, scale: int) -> Term:

@@ -156,7 +156,7 @@ def stream(routines: Routines, record: Term, pointer: Term, values: Sequence[Ter
         return []
 
     name = f"stream.{len(values)}x{element_of(values[0].type)}"
-    routines.call(name, [record, pointer, *values], [], build)
+    routines.call(name, [record, pointer, *values], [], build, "shared")
 
 
 def _begin_line(record: Term, behind: Term) -> list[Term]:
