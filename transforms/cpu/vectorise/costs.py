@@ -17,7 +17,7 @@ from ....ir.builder import predicate
 from ....ir.rewriting import walk
 from .addresses import address_of
 from .exchanges import Exchange
-from .nesting import STRUCTURE, body_of, condition_of, forward_slice, is_innermost
+from .nesting import STRUCTURE, body_of, condition_of, forward_slice, is_innermost, with_nested
 from .partition import Partition
 from .prefetching import choose_lane_prefetches, choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
@@ -27,10 +27,11 @@ from .unrolling import find_realigned, find_unrolled
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
 _MOST_WEIGHT_WAITED_FOR, _MOST_WEIGHT_INLINED = 200, 600
 _WIDEST_VALUE = 16
-_S = 1
 # In units of one op on vectors.
 _COST_OF_A_CALL = 10
 _COST_OF_A_GATHER = 3
+_COST_IF_COUNTED = 6
+"""A scalar loop with a counter runs ahead, and overlaps its loads."""
 _COST_IF_RAGGED = 20
 """Many lanes of a gather are idle where each has loaded its number of trips, or has a stack."""
 _COST_OF_LEAVING_A_ROW = 6
@@ -53,7 +54,7 @@ def find_scattered(ops: Iterable[Operation], shapes: Shapes) -> Collection[SSAVa
     def scatters(op: Operation) -> bool:
         if isinstance(op, arith.MuliOp):
             return any(shapes[operand].stride for operand in op.operands)
-        if _S and isinstance(op, arith.AddiOp):
+        if isinstance(op, arith.AddiOp):
             return any(abs(shapes[operand].stride or 0) > _WIDEST_VALUE for operand in op.operands)
         if not op.regions and any(map(is_float, op.operand_types)):
             return any(of in (i32, i64) for of in op.result_types)
@@ -78,7 +79,7 @@ def find_serial(
 def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSAValue]) -> bool:
     if shapes[condition_of(loop)] == UNIFORM:
         return False
-    gathers, work, has_stack = 0, 0, False
+    gathers, work, has_stack, has_rows = 0, 0, False, False
     for op in walk(loop):
         if isinstance(op, _LOAD_OR_STORE) and op.order:
             return False
@@ -88,7 +89,7 @@ def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSA
             elif op.operands[0] in scattered:
                 gathers += 1
             elif shapes[op.operands[0]] != UNIFORM:
-                work += _COST_OF_LEAVING_A_ROW
+                work, has_rows = work + _COST_OF_LEAVING_A_ROW, True
         elif isinstance(op, func.CallOp) and shapes.is_pure(op):
             work += _COST_OF_A_CALL
         elif is_pure(op):
@@ -97,8 +98,23 @@ def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSA
                 work += 1
         elif not isinstance(op, STRUCTURE):
             return False
-    is_ragged = has_stack or (condition_of(loop) in scattered and LoopInfo(loop).test is not None)
-    return gathers > 0 and work <= gathers * (_COST_IF_RAGGED if is_ragged else _COST_OF_A_GATHER)
+    if not gathers or (not has_stack and any(map(_is_search, with_nested([loop])))):
+        return False
+    is_counted = LoopInfo(loop).test is not None
+    if has_stack or (is_counted and condition_of(loop) in scattered):
+        return work <= gathers * _COST_IF_RAGGED
+    cost = _COST_IF_COUNTED if is_counted and not has_rows else _COST_OF_A_GATHER
+    return work <= gathers * cost
+
+
+def _is_search(op: Operation) -> bool:
+    """Whether a loop ends by what it loads. Only many lanes at once then overlap their loads."""
+    if not isinstance(op, scf.WhileOp) or not is_innermost(op):
+        return False
+    changing = forward_slice(op.before_region.block.args)
+    loads = (each for each in walk(op) if isinstance(each, kernel.LoadOp))
+    loaded = (value for each in loads if each.address in changing for value in each.results)
+    return condition_of(op) in forward_slice(loaded)
 
 
 def _is_on_own_stack(op: Operation, shapes: Shapes) -> bool:

@@ -3,12 +3,13 @@
 But they must fit in the registers, and the rows of memory that they walk must fit in the cache.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import f64
 from xdsl.ir import Operation, SSAValue
 
+from ....analysis.integers.transfer import operation_of
 from ....dialects import kernel
 from ....dialects.constants import defining_op, literal
 from ....dialects.kernel.functions import launch_bound
@@ -32,6 +33,7 @@ _MOST_FLOATS, _MOST_LIVE_FLOATS = 150, 9
 _MOST_ACCESSES = 40
 """A kernel with more would take too long to compile with more lanes than a warp, or with rows."""
 _VALUES_THAT_OUTWEIGH_AN_ACCESS = 20
+_TEAM_SIZES = (16, WARP_SIZE)
 
 _LOAD_OR_STORE = kernel.LoadOp | kernel.StoreOp
 _SHARED = kernel.pointer(kernel.Space.SHARED)
@@ -53,7 +55,7 @@ def choose_gangs(entry: kernel.FuncOp, register_bits: int, lanes: int | None) ->
     registers = REGISTERS[register_bits]
     count = _registers_for_each_vector(loops, varying, registers)
     accesses = sum(isinstance(op, _LOAD_OR_STORE) and op.address in varying for op in ops)
-    most = WIDTHS[-1] if accesses <= _MOST_ACCESSES else WARP_SIZE
+    most = min([WIDTHS[-1] if accesses <= _MOST_ACCESSES else WARP_SIZE, *_team_sizes(ops)])
     gangs = Partition.cheapest(
         block, lanes_per_register, min(min(count, 4) * lanes_per_register, most)
     )
@@ -74,6 +76,26 @@ def _needs_whole_warp(op: Operation) -> bool:
         # Older code leaves it to `volatile` to keep the lanes of a warp in step.
         return op.order is not None
     return has(op, kernel.Convergent) and not has(op, kernel.Barrier)
+
+
+def _team_sizes(ops: Sequence[Operation]) -> Iterator[int]:
+    """Where a loop has `t / 32` choose its data and `t % 32` walk it, a gang is one such team."""
+    consecutive = consecutive_values(ops)
+    for op in ops:
+        if len(op.operands) != 2 or op.operands[0] not in consecutive:
+            continue
+        constant = literal(op.operands[1]) or 0
+        if operation_of(op) in ("sshr", "ushr") and constant < WARP_SIZE:
+            size = 1 << constant
+        else:
+            size = constant + 1 if isinstance(op, arith.AndIOp) else 0
+        if size in _TEAM_SIZES and any(map(_is_address_in_loop, forward_slice(op.results))):
+            yield size
+
+
+def _is_address_in_loop(value: SSAValue) -> bool:
+    users = (use.operation for use in value.uses if use.index == 0)
+    return any(isinstance(op, _LOAD_OR_STORE) and is_in_loop(op) for op in users)
 
 
 def _walks_own_rows(ops: Sequence[Operation]) -> bool:
