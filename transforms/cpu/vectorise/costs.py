@@ -86,7 +86,7 @@ def _mostly_gathers(loop: scf.WhileOp, shapes: Shapes, scattered: Collection[SSA
         if isinstance(op, _LOAD_OR_STORE | kernel.AtomicOp | kernel.CompareExchangeOp):
             if _is_on_own_stack(op, shapes):
                 gathers, has_stack = gathers + 1, True
-            elif op.operands[0] in scattered:
+            elif op.operands[0] in scattered or _is_across_tile(op, shapes):
                 gathers += 1
             elif shapes[op.operands[0]] != UNIFORM:
                 work, has_rows = work + _COST_OF_LEAVING_A_ROW, True
@@ -115,6 +115,13 @@ def _is_search(op: Operation) -> bool:
     loads = (each for each in walk(op) if isinstance(each, kernel.LoadOp))
     loaded = (value for each in loads if each.address in changing for value in each.results)
     return condition_of(op) in forward_slice(loaded)
+
+
+def _is_across_tile(op: Operation, shapes: Shapes) -> bool:
+    """Whether the lanes are in shared memory, and not known to be beside each other."""
+    address, space = address_of(op.operands[0])
+    stride = shapes[address].stride
+    return space == kernel.Space.SHARED and (stride is None or abs(stride) > _WIDEST_VALUE)
 
 
 def _is_on_own_stack(op: Operation, shapes: Shapes) -> bool:
