@@ -17,6 +17,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from weakref import WeakSet
 
+from .collecting import rarely_collecting
+
 _PATIENCE_SECONDS = 5
 _POLL_SECONDS = 0.002
 
@@ -51,7 +53,10 @@ def wait_at_fork_for(lock: Lock) -> None:
 
 @contextmanager
 def compiling() -> Generator[None]:
-    """Work that a fork should not interrupt. It nests, and also serves as a decorator."""
+    """Work that neither a fork nor the garbage collector should interrupt.
+
+    It nests, and also serves as a decorator.
+    """
     thread = threading.get_ident()
     if thread in _compiling_threads:
         yield
@@ -59,7 +64,8 @@ def compiling() -> Generator[None]:
     try:
         with _gate:
             _compiling_threads.add(thread)
-        yield
+        with rarely_collecting():
+            yield
     finally:
         _compiling_threads.discard(thread)
 

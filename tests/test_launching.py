@@ -336,3 +336,16 @@ def test_code_outlives_the_linker_that_loaded_it(monkeypatch):
         kernel.launch(1, 1, out, 0, n, 0, bind="n")
         assert out[1] == n
         gc.collect()
+
+
+@pytest.mark.parametrize("threshold", [0, 700, 10**6])
+def test_compiling_leaves_the_garbage_collector_as_it_was(threshold):
+    before = gc.get_threshold()
+    gc.set_threshold(threshold, 11, 12)
+    try:
+        load(COPY)["copy"].compile(1, 2)
+        with pytest.raises(CompileError):
+            load(COPY.replace("%from[", "%missing["))
+        assert gc.get_threshold() == (threshold, 11, 12)
+    finally:
+        gc.set_threshold(*before)

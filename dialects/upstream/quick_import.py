@@ -1,10 +1,11 @@
-"""Imports the compiler a quarter sooner, on the way to a launch.
+"""Imports the compiler sooner, on the way to a launch.
 
 Most ops are never read from text or printed there, so their assembly formats are parsed on demand.
 And an import leaves no garbage to look for.
 """
 
 import gc
+import sys
 from collections.abc import Generator
 from contextlib import contextmanager
 from functools import cached_property
@@ -36,11 +37,11 @@ class _LazyFormat:
 def quick_import() -> Generator[None]:
     """For importing our own modules. A user's op should still be refused where it is defined."""
     setattr(FormatProgram, "from_str", _LazyFormat)  # noqa: B010
-    was_collecting = gc.isenabled()
-    gc.disable()
+    modules = len(sys.modules)
     try:
         yield
     finally:
-        if was_collecting:
-            gc.enable()
+        if len(sys.modules) > modules and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # All objects now count as old, and none has been visited.
         setattr(FormatProgram, "from_str", staticmethod(_parse_format))  # noqa: B010
