@@ -205,3 +205,20 @@ def test_a_search_with_a_stack_runs_lane_by_lane():
     compiled(source, 100).launch(1, 100, out := np.zeros(100, "i4"))
     fibonacci = np.array([0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144])
     assert out.tolist() == fibonacci[np.arange(100) % 13].tolist()
+
+
+@pytest.mark.parametrize("team", [16, 32])
+def test_each_team_of_threads_sums_a_row_in_a_gang_of_its_own(team):
+    source = f"""__global__ void k(int* starts, int* x, int* out) {{
+      int i = blockIdx.x * blockDim.x + threadIdx.x, row = i / {team}, sum = 0;
+      for (int k = starts[row] + i % {team}; k < starts[row + 1]; k += {team}) sum += x[k];
+      out[i] = sum;
+    }}"""
+    rng, rows = np.random.default_rng(0), 256 // team
+    starts = np.append(0, rng.integers(0, 200, rows).cumsum()).astype("i4")
+    x, out = rng.integers(-99, 99, starts[-1], "i4"), np.zeros((rows, team), "i4")
+    (kernel := compiled(source, 128)).launch(2, 128, starts, x, out)
+    assert kernel.path.lanes <= team
+    assert out.tolist() == [
+        [row[n::team].sum() for n in range(team)] for row in np.split(x, starts[1:-1])
+    ]
