@@ -301,7 +301,7 @@ class Kernel:
         if timeout is None:
             timeout = program._timeout  # pyright: ignore[reportPrivateUsage]
         is_plain = bind is memory is _NOTHING and timeout is cooperative is None
-        latest = self._latest if is_plain else None
+        latest = self._latest if is_plain and program._state == "started" else None  # pyright: ignore[reportPrivateUsage]
         if latest is not None and (packed := latest.pack(sizes, arguments)) is not None:
             try:
                 self.seconds, self.path = latest.dispatch.run(packed, arguments), latest.path

@@ -2,12 +2,14 @@
 
 import os
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from xptx.runtime import KernelFault, LaunchError, load, program
-from xptx.runtime.cpu.workers import core_count
+from xptx.runtime.cpu import relaunch
+from xptx.runtime.cpu.workers import Pool, core_count
 
 pytestmark = pytest.mark.cuda_extra
 
@@ -138,3 +140,25 @@ def test_workers_that_were_sent_to_another_core_keep_all_cores():
         os.sched_setaffinity(0, cores)
     assert (out == 21).all()
     assert all(os.sched_getaffinity(int(each)) == cores for each in os.listdir("/proc/self/task"))
+
+
+def test_a_program_that_is_closed_during_a_launch_refuses_the_next(monkeypatch):
+    kernels, out, real = load(SOURCE), np.ones(4, "i4"), relaunch.keep
+    monkeypatch.setattr(relaunch, "keep", lambda *given: kernels.close() or real(*given))
+    kernels["clear"].launch(1, 4, out)
+    with pytest.raises(LaunchError, match="closed"):
+        kernels["clear"].launch(1, 4, out)
+
+
+@pytest.mark.skipif(core_count() < 2, reason="there is one core")
+def test_short_launches_of_another_thread_do_not_leave_a_long_one_on_one_core(monkeypatch):
+    source = """__global__ void k(unsigned* out, int trips) {
+      for (int i = 0; i < trips; i++) out[blockIdx.x] = out[blockIdx.x] * out[blockIdx.x] + 1;
+    }"""
+    kernel, out, teams, real = load(source)["k"], np.zeros(2, "u4"), [], Pool.offer
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(20):
+            pool.submit(kernel.launch, 1, 1, out, 0).result()
+    monkeypatch.setattr(Pool, "offer", lambda *given: teams.append(given[1]) or real(*given))
+    kernel.launch(2, 1, out, 3)
+    assert (teams, out.tolist()) == ([2], [5, 5])

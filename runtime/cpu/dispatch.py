@@ -45,10 +45,12 @@ def run(code: Code, launch: Launch, constants: tuple[int, int]) -> "Dispatch | N
 
 
 class _Schedule(NamedTuple):
-    """Attributes:
-    workers: How many are offered the launch at its start.
-    claim: The blocks in a claim.
-    own_claims: The claims that the caller makes at a time, or 0 if it only waits.
+    """Who runs the blocks of a launch.
+
+    Attributes:
+        workers: How many are offered the launch at its start.
+        claim: The blocks in a claim.
+        own_claims: The claims that the caller makes at a time, or 0 if it only waits.
     """
 
     workers: int
@@ -67,7 +69,7 @@ class Dispatch:
         self._function = ctypes.cast(cast(Any, code.run_grid), ctypes.c_void_p).value or 0
         self._blocks = prod(launch.grid)
         self._may_be_long = layout.most_ops is None
-        self._may_run_alone = self._blocks == 1 or not (self._may_be_long and layout.may_spin)
+        self._may_wait = self._may_be_long and layout.may_spin
         self._schedules: dict[tuple[bool, bool], _Schedule] = {}
 
     def _schedule(self, is_short: bool, must_watch: bool) -> _Schedule:
@@ -96,10 +98,9 @@ class Dispatch:
     def run(self, arguments: bytes | bytearray, owners: object) -> float:
         """Takes the packed arguments and what keeps their memory alive. Gives the seconds."""
         code, blocks, timeout = self._code, self._blocks, self._launch.timeout
-        is_short = blocks == 1 or (
-            blocks * code.block_seconds < _WAKING_SECONDS and self._may_run_alone
-        )
         must_watch = self._may_be_long and (timeout is not None or _gets_signals())
+        may_run_alone = not (must_watch or self._may_wait)
+        is_short = blocks == 1 or (may_run_alone and blocks * code.block_seconds < _WAKING_SECONDS)
         key = is_short, must_watch
         if (schedule := self._schedules.get(key)) is None:
             schedule = self._schedules[key] = self._schedule(*key)
