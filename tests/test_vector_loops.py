@@ -222,3 +222,23 @@ def test_each_team_of_threads_sums_a_row_in_a_gang_of_its_own(team):
     assert out.tolist() == [
         [row[n::team].sum() for n in range(team)] for row in np.split(x, starts[1:-1])
     ]
+
+
+@pytest.mark.parametrize("block", [(128,), (100,), (8, 16)])
+def test_the_last_lanes_of_a_loop_that_divides_end_one_by_one(block):
+    source = """__global__ void k(int* out, int first) {
+      int t = (blockIdx.x * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x, n = first + t, d = 2;
+      bool is_odd = false;
+      if (t % 5 == 4) return;
+      for (; d * d <= n && n % d; ++d) is_odd ^= n / d & 1;
+      out[t] = is_odd ? -d : d;
+    }"""
+
+    def expected(n):
+        d = next(d for d in range(2, n) if d * d > n or n % d == 0)
+        return -d if sum(n // each for each in range(2, d)) % 2 else d
+
+    out = np.zeros(4 * np.prod(block), "i4")
+    compiled(source, block).launch(4, block, out, 10_000)
+    assert "sdiv i32" in llvm_text(source, block)
+    assert out.tolist() == [0 if t % 5 == 4 else expected(10_000 + t) for t in range(out.size)]

@@ -12,7 +12,7 @@ do, and blends the results. A divergent loop runs until its last lane has left.
 Code is never entered with no active lane, so a uniform load or division in it needs no mask.
 """
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects import func, math, scf, ub
@@ -42,7 +42,7 @@ from .nesting import (
 )
 from .partition import FirstLaneOp, GangOp, LaneOp, RowOp
 from .rows import emit_access_by_rows, emit_pure_op_by_rows
-from .serial import emit_serial
+from .serial import emit_serial, finish_serially, most_serial_lanes
 from .shapes import UNIFORM, is_poison
 from .slots import LiveLanes
 from .tiles import TileOp, emit_tile
@@ -308,8 +308,20 @@ class Masking:
                 results = goes_on.enter()
                 with self.for_lanes(Active(staying), lambda: b.jump(done.block, *results)):
                     self._after_region(op)
+                    self._finish_if_few(op, used, done, results)
                     header.jump(loop.carried, extra=[gang.active.bits, *results])
         done.enter_and_define()
+
+    def _finish_if_few(
+        self, op: scf.WhileOp, used: Sequence[SSAValue], done: Join, earlier: Parts
+    ) -> None:
+        """`earlier` are the `used` results of the lanes that have left."""
+        gang, b, bits = self._gang, self._b, self._gang.active.bits
+        if most := most_serial_lanes(gang, op):
+            with b.when(bits.popcount().ule(most), likely=False), gang.scope():
+                gang.define_each(op.results, finish_serially(gang, op))
+                pairs = zip(done.arguments(used), earlier, strict=True)
+                b.jump(done.block, *(_blend_lanes(bits, new, old) for new, old in pairs))
 
     def _after_region(self, op: scf.WhileOp) -> None:
         for argument, value in WhileLoop(op).forwarding().items():

@@ -1,31 +1,36 @@
 """Branches and loops that gain nothing from vectors, and run as a scalar copy for each lane.
 
 These are a branch that at most one lane of a row takes, such as `if (threadIdx.x == 0)`, and a
-divergent loop that does little but gather.
+divergent loop that does little but gather. A loop that divides ends so once few lanes are left.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from xdsl.dialects import scf
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from ....analysis import LoopInfo
 from ....dialects import kernel
 from ....dialects.kernel.layout import vector_of
+from ....dialects.traits import has
 from ....ir.branches import terminator
 from ....ir.builder import Builder, Term
 from ....ir.rewriting import walk
 from ....ir.vectors import lane_by_lane
 from .gang import Gang
-from .nesting import body_of, captured_by, is_innermost, with_nested
+from .integers import INTEGER_DIVISIONS
+from .nesting import STRUCTURE, WhileLoop, body_of, captured_by, is_innermost, with_nested
 from .other_trips import pointers_in_first_trip
 from .prefetching import prefetch_line
+from .shapes import VARYING
 
 _MOST_TRIPS_WITHOUT_POLLING = 1 << 12
 _DISTANCE = 1024
 """The next lanes' rows tend to follow this one's, so each lane prefetches so many bytes ahead."""
 _MOST_PREFETCHED = 4
+_LANES_FOR_EACH_DIVIDING = 8
+"""A scalar division takes about as long as that of so many lanes."""
 _STRICT_TESTS = ("ne", "slt", "sgt", "ult", "ugt")
 
 _Mapping = Mapping[SSAValue, SSAValue]
@@ -54,8 +59,42 @@ def emit_serial(gang: Gang, op: scf.IfOp | scf.WhileOp) -> None:
         run_lane([known[v] if v in known else gang.of_lane(v, lane.resize(i32)) for v in captured])
 
 
-def _polling_copy(b: Builder, op: Operation, mapping: _Mapping) -> list[Term]:
+def most_serial_lanes(gang: Gang, loop: scf.WhileOp) -> int:
+    """Up to so many lanes of a divergent loop are faster one by one, if it only computes."""
+    shapes, ops = gang.shapes, [op for op in walk(loop) if not isinstance(op, STRUCTURE)]
+    if not is_innermost(loop) or not all(map(shapes.is_pure, ops)):
+        return 0
+    calls = [op for op in ops if isinstance(op, func.CallOp) and shapes[op.results[0]] == VARYING]
+    bodies = [
+        op for call in calls for op in walk(gang.routines.symbols[call.callee.root_reference.data])
+    ]
+    if any(has(op, kernel.Varying) or has(op, kernel.Convergent) for op in (*ops, *bodies)):
+        return 0
+    divides = any(isinstance(op, INTEGER_DIVISIONS) for op in bodies)
+    return gang.lanes // _LANES_FOR_EACH_DIVIDING if divides else 0
+
+
+def finish_serially(gang: Gang, op: scf.WhileOp) -> list[Term]:
+    """Runs the remaining trips for each active lane, after one on vectors. Gives the results."""
+    b, carried = gang.b, WhileLoop(op).carried
+    used = {value for inner in walk(op) for value in inner.operands}
+    captured = [value for value in captured_by(with_nested([op])) if value in used]
+
+    def run_lane(scalars: list[Term]) -> list[Term]:
+        mapping = {old: new.value for old, new in zip(captured, scalars, strict=False)}
+        return _polling_copy(b, op, mapping, [each.value for each in scalars[len(captured) :]])
+
+    operands = [gang.scalar_or_vector(value) for value in (*captured, *carried)]
+    types = [vector_of(of, gang.lanes) for of in op.result_types]
+    return lane_by_lane(gang.active.bits, operands, types, run_lane)
+
+
+def _polling_copy(
+    b: Builder, op: Operation, mapping: _Mapping, starts: Sequence[SSAValue] = ()
+) -> list[Term]:
     copy = b.insert(op.clone(dict(mapping)))
+    if starts:
+        copy.operands = starts
     for loop in [each for each in with_nested([copy]) if isinstance(each, scf.WhileOp)]:
         _poll(Builder.before(terminator(loop.after_region.block)))
     return b.terms(copy.results)
