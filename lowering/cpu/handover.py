@@ -30,8 +30,9 @@ from .checker.routines import Record
 _TAKE = "take"
 _POLLS = 100
 """A thread looks so often before it sleeps. That takes about as long as waking it would."""
-_POLLS_AT_THE_END = 1000
-"""A caller that has run blocks waits for one claim at most. Asleep, it might lose its core."""
+_POLLS_AT_THE_END = 3000
+"""A caller that has run blocks waits for one claim at most. Asleep, it might lose its core,
+and on a busy machine a yield would cost it a whole time slice."""
 
 
 def compile_handover() -> tuple[bytes, tuple[str, ...]]:
@@ -42,7 +43,7 @@ def compile_handover() -> tuple[bytes, tuple[str, ...]]:
     symbols.declare(host.YIELD_IF, [i64], [], UNKNOWN_LOC)
     symbols.declare(host.CORE, [], [i32], UNKNOWN_LOC)
     for name, count, build in (
-        (_TAKE, 3, _take),
+        (_TAKE, 4, _take),
         (SERVE, 1, _serve),
         (OFFER, 4, _offer),
         (COLLECT, 4, _collect),
@@ -68,11 +69,11 @@ def _acquire(b: Builder, lock: Term, microseconds: Term | int) -> Term:
     return b.call(ACQUIRE, [lock, lock.like(microseconds), b.constant(1)], i32)[0].eq(1)
 
 
-def _take(b: Builder, lock: Term, polls: Term, microseconds: Term) -> None:
+def _take(b: Builder, lock: Term, polls: Term, yields: Term, microseconds: Term) -> None:
     with b.when(polls.ne(0)), b.count(polls):
         with b.when(_acquire(b, lock, 0)):
             _return(b, 1)
-        b.call(host.YIELD_IF, [polls])
+        b.call(host.YIELD_IF, [yields])
     b.insert(func.ReturnOp(_acquire(b, lock, microseconds).resize(i64).value))
 
 
@@ -80,7 +81,7 @@ def _serve(b: Builder, address: Term) -> None:
     seat = Record(address)
     with b.loop() as done:
         seat[Seat.CORE] = _core(b)
-        for_ever = [seat[Seat.OFFERED], seat[Seat.POLLS], address.like(-1)]
+        for_ever = [seat[Seat.OFFERED], seat[Seat.POLLS], address.like(1), address.like(-1)]
         with b.when(b.call(_TAKE, for_ever, i64)[0].ne(0)):
             b.jump_if(seat[Seat.FUNCTION].eq(0), done)
             function, context = seat[Seat.FUNCTION].to_pointer(), seat[Seat.CONTEXT]
@@ -127,7 +128,8 @@ def _collect(b: Builder, first: Term, count: Term, needed: Term, microseconds: T
         ended = b.new_block()
         with b.when(index.uge(needed)):
             b.jump_if(_acquire(b, seat[Seat.OFFERED], 0), ended)
-        b.jump_if(b.call(_TAKE, [seat[Seat.DONE], polls, microseconds], i64)[0].ne(0), ended)
+        without_yielding = [seat[Seat.DONE], polls, polls.like(0), microseconds]
+        b.jump_if(b.call(_TAKE, without_yielding, i64)[0].ne(0), ended)
         _return(b, 0)
         b.block = ended
         seat[Seat.IS_OWED] = 0
