@@ -128,6 +128,11 @@ def all_of(mask: Term) -> Term:
     return pack(mask).eq((1 << lanes_of(mask.type)) - 1)
 
 
+def masked_store(pointer: Term, mask: Term, values: Term) -> None:
+    operands = (pointer.value, mask.value, values.value)
+    pointer.builder.insert(kernel.MaskedStoreOp.create(operands=operands))
+
+
 class Buffer:
     """A vector in memory, where a loop can reach each lane.
 

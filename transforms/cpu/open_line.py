@@ -6,10 +6,9 @@ the attribute `kernel.open_line`, `run_grid` empties it first, and writes it out
 
 from xdsl.dialects.builtin import i32, i64
 
-from ...dialects import kernel
 from ...dialects.kernel.layout import vector_of
 from ...ir.builder import Term
-from ...ir.vectors import series
+from ...ir.vectors import masked_store, series
 from .fission.state import Field
 
 RECORD_BYTES = 128
@@ -30,5 +29,4 @@ def write_out(record: Term) -> None:
     with b.when(count.ne(0)):
         start = (END.get(record) - 4 * count.resize(i64)).to_pointer()
         is_kept = series(-count, 1, _WORDS).slt(0)
-        operands = (start.value, is_kept.value, record.load(vector_of(i32, _WORDS)).value)
-        b.insert(kernel.MaskedStoreOp.create(operands=operands))
+        masked_store(start, is_kept, record.load(vector_of(i32, _WORDS)))

@@ -20,7 +20,7 @@ from ....dialects.kernel.layout import size_of, vector_of
 from ....ir.builder import Term
 from ....ir.vectors import extract, lane_by_lane
 from .access_routines import AccessRoutines
-from .addresses import address_of, offset_of
+from .addresses import address_of, bytes_of, offset_of
 from .arithmetic import rebuild
 from .exchanges import Exchange, exchange, exchange_bits
 from .gang import Gang
@@ -162,7 +162,7 @@ def _vector_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> list[Term]
     shape, pointer, scale, index = addresses = _addresses(gang, op)
     routines = _routines_for(gang, op)
     if (ahead := gang.plan.prefetches.get(op)) is not None:
-        prefetch(addresses.of_first_lane(), gang.lanes * size_of(of) * count, ahead)
+        prefetch(addresses.of_first_lane(), gang.lanes * bytes_of(op), ahead)
     if (distance := gang.plan.lane_prefetches.get(op)) is not None:
         routines.prefetch_each_lane(distance)
     if index is None:

@@ -19,6 +19,7 @@ from ....dialects import kernel
 from ....dialects.constants import literal
 from ....dialects.kernel import PointerType, Space
 from ....dialects.kernel.attributes import WINDOWS
+from ....dialects.kernel.layout import size_of
 from ....ir.builder import Builder, Term
 from ....ir.rewriting import defined_by, erase, replace, retype, walk
 
@@ -46,6 +47,11 @@ def address_of(pointer: SSAValue) -> tuple[SSAValue, Space]:
 
 def offset_of(access: kernel.LoadOp | kernel.StoreOp) -> int:
     return 0 if access.offset is None else access.offset.value.data
+
+
+def bytes_of(access: kernel.LoadOp | kernel.StoreOp) -> int:
+    """How many one thread moves."""
+    return size_of(access.values[0].type) * len(access.values)
 
 
 def new_pointer(address: Term, space: Space) -> Term:

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from ....dialects import kernel
 from ....dialects.kernel.layout import size_of
 from ....ir.builder import Term
-from .addresses import address_of, offset_of
+from .addresses import address_of, bytes_of, offset_of
 from .nesting import condition_of, forward_slice, loop_around
 from .partition import Partition
 from .shapes import UNIFORM, Shapes
@@ -45,7 +45,7 @@ def choose_prefetches(
         if not isinstance(op, kernel.LoadOp | kernel.StoreOp):
             continue
         address, space = address_of(op.address)
-        shape, size = shapes[address], size_of(op.values[0].type) * len(op.values)
+        shape, size = shapes[address], bytes_of(op)
         line = address, (offset_of(op) + CACHE_LINE // 2) // CACHE_LINE
         if space not in FAR_SPACES or line in lines:
             continue
@@ -91,7 +91,7 @@ def choose_lane_prefetches(
 
 def is_consecutive(op: kernel.LoadOp | kernel.StoreOp, shapes: Shapes) -> bool:
     """Whether the lanes of a row access one unbroken span of global memory."""
-    size = size_of(op.values[0].type) * len(op.values)
+    size = bytes_of(op)
     return address_of(op.address)[1] in FAR_SPACES and _step_of(op, shapes) == size
 
 

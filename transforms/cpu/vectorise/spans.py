@@ -12,7 +12,7 @@ from xdsl.ir import Attribute
 from ....dialects import kernel
 from ....dialects.kernel.layout import element_of, lanes_of, size_of, vector_of
 from ....ir.builder import Term
-from ....ir.vectors import concatenate, shuffle
+from ....ir.vectors import concatenate, masked_store, shuffle
 
 
 def load_span(
@@ -72,11 +72,6 @@ def _mask_of_span(mask: Term, step: int, owners: Sequence[int]) -> Term:
     wanted = _in_order(mask, step)
     has_gaps = lanes_of(mask.type) in owners
     return shuffle(wanted, owners, mask.like(0)) if has_gaps else _picked(wanted, owners)
-
-
-def masked_store(pointer: Term, mask: Term, values: Term) -> None:
-    operands = (pointer.value, mask.value, values.value)
-    pointer.builder.insert(kernel.MaskedStoreOp.create(operands=operands))
 
 
 def _picked(vector: Term, lanes: Sequence[int]) -> Term:

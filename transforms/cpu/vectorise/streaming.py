@@ -30,7 +30,7 @@ from ....ir.rewriting import walk
 from ....ir.thread_ids import thread_count
 from ....ir.vectors import reinterpret, series, split
 from .. import open_line
-from .addresses import address_of
+from .addresses import address_of, bytes_of
 from .nesting import ancestors, is_in_loop, with_nested
 from .partition import Partition
 from .prefetching import CACHE_LINE, is_consecutive
@@ -52,13 +52,13 @@ def find_streams(entry: kernel.FuncOp) -> list[kernel.StoreOp]:
     several rows gain nothing.
     """
     block, ops = launch_bound(entry, "block"), list(walk(entry))
+    if block is None or block[0] != prod(block):
+        return []
     addresses: list[SSAValue | None] = []
     for op in filter(_may_access, ops):
         if (accesses := accesses_of(op)) is None or accesses.is_ordered:
             return []
         addresses += accesses.reads
-    if block is None or block[0] != prod(block):
-        return []
     objects, read = Objects(entry), set[MemoryObject]()
     for address in addresses:
         found = None if address is None else objects.objects_of(address)
@@ -89,15 +89,11 @@ def _accessed_after(store: Operation) -> Iterator[SSAValue]:
                 yield from filter(None, (*accesses.reads, *accesses.writes))
 
 
-def _bytes_of(op: kernel.LoadOp | kernel.StoreOp) -> int:
-    return size_of(op.values[0].type) * len(op.values)
-
-
 def _fills_rows(op: kernel.StoreOp, integers: Integers, width: int) -> bool:
     if (address := integers.address(op)) is None:
         return False
     steps = (address.truncated(32).coefficient(each) for each in (Id.THREAD_X, Id.BLOCK_X))
-    return [each and each.as_constant for each in steps] == [_bytes_of(op), _bytes_of(op) * width]
+    return [each and each.as_constant for each in steps] == [bytes_of(op), bytes_of(op) * width]
 
 
 def confirm_streams(
@@ -113,14 +109,14 @@ def confirm_streams(
         op
         for op in accesses
         if op in stores and is_consecutive(op, shapes)
-        if partition.lanes * _bytes_of(op) % CACHE_LINE == 0
+        if partition.lanes * bytes_of(op) % CACHE_LINE == 0
     }
 
 
 def is_large(b: Builder, op: kernel.StoreOp, partition: Partition) -> Term:
     """Whether a launch writes enough with a store, and in long enough rows."""
     grid = [b.add(kernel.GridDimOp(axis, i64)) for axis in "xyz"]
-    size = partition.row * _bytes_of(op)
+    size = partition.row * bytes_of(op)
     return (grid[0] * size).uge(_LEAST_BYTES_IN_A_ROW) & (thread_count(grid) * size).uge(
         _LEAST_BYTES
     )

@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import i1, i32, i64
 
 from ....dialects.kernel import Space
 from ....ir.builder import Term
-from ....ir.vectors import series, shuffle, unpack
+from ....ir.vectors import masked_store, series, shuffle, unpack
 from .routines import emit_return
 from .scattering import ScatteringRoutines, element_address
 from .shapes import HUGE_STRIDE
-from .spans import load_span, masked_store, store_span
+from .spans import load_span, store_span
 
 _WIDEST_GAP = 3
 """So many values between those of two lanes are spanned, and by a load more if that is cheap."""
