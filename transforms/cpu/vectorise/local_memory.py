@@ -35,8 +35,8 @@ def place_locals(
     offsets = [frame.allocate(op.size.value.data, alignment) for op in buffers.ops]
     thread_bytes = align_up(frame.size, alignment)
     gang_bytes = thread_bytes * partition.lanes
-    scratch.allocate(gang_bytes * (partition.most if has_barriers else 1), 1)
-    gang_start = gang * (gang_bytes if has_barriers else 0)
+    first = scratch.allocate(gang_bytes * (partition.most if has_barriers else 1), alignment)
+    gang_start = gang * (gang_bytes if has_barriers else 0) + first
     # Interleaving starts from the addresses within one thread's frame.
     start = gang_start + lane * thread_bytes if buffers.escape else lane.like(0)
     for op, offset in zip(buffers.ops, offsets, strict=True):
