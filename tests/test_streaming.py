@@ -80,3 +80,68 @@ def test_a_fault_loses_no_earlier_store():
 @pytest.mark.parametrize("body", ["out[i] += i;", "out[i] = other[other[i]];", "out[2 * i] = i;"])
 def test_what_would_gain_nothing_does_not_stream(body):
     assert "nontemporal" not in llvm_text(source_of(body), 256)
+
+
+def test_local_memory_lies_apart_from_the_open_line():
+    body = """int own[40];
+    #pragma unroll 1
+    for (int k = 0; k < n % 43; ++k) own[k] = i + k;
+    out[i] = own[n % 7] + own[n % 2 - 1];"""
+    assert "nontemporal" in llvm_text(source_of(body), 256)
+    out = np.zeros(THREADS + 3, "i4")[3:]
+    launch(compiled(source_of(body), 256), out, out)
+    assert np.array_equal(out, 2 * np.arange(THREADS) + THREADS % 7)
+
+
+def aligned_zeros(count, start=0):
+    """Words from `start` words after the start of a cache line."""
+    raw = np.zeros(count + start + 16, "i4")
+    return raw[-raw.ctypes.data % 64 // 4 + start :][:count]
+
+
+@pytest.mark.parametrize(
+    ("block", "work"), [((16, 16), 0), ((16, 8), 3), ((64, 2, 2), 0), ((128, 3), 0)], ids=str
+)
+def test_each_row_of_a_block_keeps_its_own_open_line(block, work):
+    """With a loop, a gang takes several rows."""
+    source = f"""__global__ void k(int* out, int pitch, int width) {{
+      int x = blockIdx.x * blockDim.x + threadIdx.x;
+      int y = (blockIdx.y * blockDim.z + threadIdx.z) * blockDim.y + threadIdx.y;
+      int value = 4096 * y + x;
+      for (int k = 0; k < {work} * pitch / 1000; ++k) value ^= value >> 1;
+      if (x < width) out[y * pitch + x] = value;
+    }}"""
+    assert "nontemporal" in llvm_text(source, block)
+    kernel, width, height = compiled(source, block), 1200, 48
+    expected = 4096 * np.arange(height)[:, None] + np.arange(width)
+    for _ in range(work):
+        expected ^= expected >> 1
+    for pitch, start in ((1200, 0), (1200, 4), (1203, 0), (1216, 15)):
+        out = aligned_zeros(height * pitch, start).reshape(height, pitch)
+        kernel.launch(
+            (width // block[0] + 1, height // np.prod(block[1:])), block, out, pitch, width
+        )
+        assert np.array_equal(out, np.pad(expected, ((0, 0), (0, pitch - width))))
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_transposition_streams_where_it_is_aligned(start):
+    source = """__global__ void k(int* out, const int* in, int n) {
+      __shared__ int tile[32][33];
+      int x = threadIdx.x, left = blockIdx.x * 32, top = blockIdx.y * 32;
+      for (int k = 0; k < 32; k += 8)
+        tile[threadIdx.y + k][x] = in[(top + threadIdx.y + k) * n + left + x];
+      __syncthreads();
+      for (int k = 0; k < 32; k += 8)
+        out[(left + threadIdx.y + k) * n + top + x] = tile[x][threadIdx.y + k];
+    }"""
+    assert "nontemporal" in llvm_text(source, (32, 8))
+    given, out = np.arange(128 * 128, dtype="i4"), aligned_zeros(128 * 128, start)
+    compiled(source, (32, 8)).launch((4, 4), (32, 8), out, given, 128)
+    assert np.array_equal(out.reshape(128, 128), given.reshape(128, 128).T)
+
+
+def test_an_aligned_store_is_seen_through_another_argument():
+    out = aligned_zeros(THREADS)
+    launch(compiled(source_of("out[i] = i; out[i] = 3 * other[i];"), 256), out, out)
+    assert np.array_equal(out, 3 * np.arange(THREADS))

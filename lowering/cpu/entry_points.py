@@ -78,9 +78,8 @@ def define_entry_points(entry: kernel.FuncOp, symbols: Symbols) -> None:
     control, claim = _pointer(context, Slot.CONTROL), _word(context, Slot.BLOCKS_PER_CLAIM)
     width, height, depth = (_word(context, Slot.GRID + axis) for axis in range(3))
     blocks, counter = width * height * depth, control.offset(8 * Control.NEXT_BLOCK)
-    done, streams = b.new_block(), markers.OPEN_LINE in entry.attributes
-    if streams:
-        open_line.empty(_pointer(context, Slot.LOCAL_BASE))
+    done, scratch = b.new_block(), _pointer(context, Slot.LOCAL_BASE)
+    open_line.for_each_record(entry, scratch, open_line.empty)
     with b.count(_word(context, Slot.MOST_CLAIMS)):
         first = b.add(kernel.AtomicOp(Update.ADD, counter.value, claim.value))
         b.jump_if(first.uge(blocks), done)
@@ -89,8 +88,7 @@ def define_entry_points(entry: kernel.FuncOp, symbols: Symbols) -> None:
             b.call(run_block, [context, first + index], i32)
     b.jump(done)
     b.block = done
-    if streams:
-        open_line.write_out(_pointer(context, Slot.LOCAL_BASE))
+    open_line.for_each_record(entry, scratch, open_line.write_out)
     b.insert(kernel.FenceOp(Order.SEQ_CST, Scope.DEVICE))  # Nothing else orders streaming stores.
     b.insert(func.ReturnOp(polled(control, Control.FAULT).resize(i32).value))
     for name in (run_block, run_grid):

@@ -62,6 +62,8 @@ _HALVES = {f"xptx.widen_halves{lanes}": lanes for lanes in (4, 8, 16, 32, 64)}
 
 _PERMUTATIONS = {f"xptx.permute{lanes}": lanes for lanes in (4, 8, 16)}
 
+_PREFETCHES = {f"xptx.prefetch_after{lanes}": lanes for lanes in (8, 16)}
+
 _FLOATS = "<16 x float>"
 AVX512_FUNCTIONS = {
     "xptx.avx512.fraction": (1, "mask.reduce", f"i32 8, {_FLOATS} poison, i16 -1, i32 4"),
@@ -71,7 +73,7 @@ AVX512_FUNCTIONS = {
 }
 """The number of each one's operands, LLVM's intrinsic, and the operands that fix its rounding."""
 
-INSTRUCTIONS = frozenset((*_HALVES, *_PERMUTATIONS, *AVX512_FUNCTIONS))
+INSTRUCTIONS = frozenset((*_HALVES, *_PERMUTATIONS, *_PREFETCHES, *AVX512_FUNCTIONS))
 """The host's functions that take no longer than any other op."""
 
 HOST_FUNCTIONS = {
@@ -84,6 +86,7 @@ HOST_FUNCTIONS = {
         name: f"(vector<{n}xi32>, vector<{n}xi32>) -> vector<{n}xi32>"
         for name, n in _PERMUTATIONS.items()
     },
+    **{name: f"(i64, vector<{n}xi32>) -> vector<{n}xi32>" for name, n in _PREFETCHES.items()},
     YIELD_IF: "(i64) -> ()",
     "vprintf": "(i64, i64) -> i32",
     "malloc": "(i64) -> i64",
@@ -108,6 +111,7 @@ def _llvm() -> Any:
     avoid_faulty_passes(llvm)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     return llvm
 
 
@@ -198,6 +202,22 @@ define linkonce_odr {of} @{name}({of} %r0, {of} %places) alwaysinline nounwind {
 }}"""
 
 
+def _prefetch_after(name: str, lanes: int) -> str:
+    """Gives back its vector. Only inline assembly can tie a prefetch to a register."""
+    of = f"<{lanes} x i32>"
+    if 32 * lanes <= register_bits():
+        body = f"""%tied = call {of} asm "prefetcht0 $1", "=v,*m,0"(
+      ptr elementtype(i8) %line, {of} %value) nounwind memory(argmem: read)
+  ret {of} %tied"""
+    else:
+        body = f"call void @llvm.prefetch(ptr %line, i32 0, i32 3, i32 1)\n  ret {of} %value"
+    return f"""
+define linkonce_odr {of} @{name}(i64 %address, {of} %value) alwaysinline nounwind {{
+  %line = inttoptr i64 %address to ptr
+  {body}
+}}"""
+
+
 def _avx512(name: str, count: int, intrinsic: str, rest: str) -> str:
     operands = ", ".join(f"{_FLOATS} %x{index}" for index in range(count))
     return f"""
@@ -246,7 +266,8 @@ def compile_object(text: str, quickly: bool = False) -> bytes:
         try:
             module = llvm.parse_assembly(head + text, context)
             permutations = ((name, _permutation(name, n)) for name, n in _PERMUTATIONS.items())
-            for name, definition in (*_DEFINED_HERE.items(), *permutations):
+            prefetches = ((name, _prefetch_after(name, n)) for name, n in _PREFETCHES.items())
+            for name, definition in (*_DEFINED_HERE.items(), *permutations, *prefetches):
                 if f"@{name}(" in text:
                     module.link_in(llvm.parse_assembly(head + definition, context))
             module.verify()

@@ -72,6 +72,7 @@ from .rerolling import reroll
 from .rotations import restore_rotations
 from .routines import Routines
 from .shapes import Shapes
+from .spreading import spread_prefetches
 from .streaming import find_streams
 from .target import Target
 from .tile_loops import prefetch_tiles, share_inductions
@@ -127,7 +128,8 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     has_phases = any(
         isinstance(op, kernel.BarrierOp) or refusals.may_need_independence(op) for op in walk(entry)
     )
-    area = BumpAllocator(open_line.RECORD_BYTES if streams else 0)
+    open_lines = gangs.row_count * any(each.has_open_line for each in streams.values())
+    area = BumpAllocator(open_lines * open_line.RECORD_BYTES)
     place_locals(entry, lower_addresses(entry), gangs, gang, lane, has_phases, area)
     rules = ExpansionRules(symbols)
     rules.in_lockstep = add_products if target.register_bits > 128 else _decline
@@ -150,10 +152,11 @@ def _vectorise(entry: kernel.FuncOp, target: Target) -> None:
     routines = Routines(symbols, gangs.lanes, target, plan.is_compact)
     Phases(Gang(Builder(new, entry.location), gangs, shapes, plan, routines), old, area).build()
     flatten(entry)
+    spread_prefetches(entry, routines)
     entry.per_block, entry.lanes = UnitAttr(), IntegerAttr(gangs.lanes, i32)
     entry.not_vectorised = None
-    if plan.streams:
-        entry.attributes[markers.OPEN_LINE] = UnitAttr()
+    if open_lines and plan.streams:
+        entry.attributes[markers.OPEN_LINE] = IntegerAttr(open_lines, i32)
     if plan.is_slow_to_optimise:
         symbols.module.attributes[markers.SLOW_TO_OPTIMISE] = UnitAttr()
 

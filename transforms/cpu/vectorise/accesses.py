@@ -19,6 +19,7 @@ from ....dialects.kernel import Space
 from ....dialects.kernel.layout import size_of, vector_of
 from ....ir.builder import Term
 from ....ir.vectors import extract, lane_by_lane
+from .. import open_line
 from .access_routines import AccessRoutines
 from .addresses import address_of, bytes_of, offset_of
 from .arithmetic import rebuild
@@ -27,7 +28,7 @@ from .gang import Gang
 from .prefetching import CACHE_LINE, prefetch, prefetch_line
 from .scattering import element_address
 from .shapes import HUGE_STRIDE, UNIFORM, VARYING, Shape
-from .streaming import is_large, stream
+from .streaming import Stream, has_long_rows, is_large, stream_aligned, stream_unaligned
 from .unrolling import load_realigned
 
 _SIGN_BIT = 1 << 31
@@ -69,7 +70,7 @@ def emit_access(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> None:
     elif op in gang.plan.exchanges:
         gang.define_each(op.results, _exchanged_access(gang, op, gang.plan.exchanges[op]))
     elif isinstance(op, kernel.StoreOp) and op in gang.plan.streams:
-        _streaming_store(gang, op)
+        _streaming_store(gang, op, gang.plan.streams[op])
     else:
         gang.define_each(op.results, _vector_access(gang, op))
 
@@ -138,19 +139,25 @@ def _addresses(gang: Gang, op: kernel.LoadOp | kernel.StoreOp) -> _Addresses:
     return _Addresses(shape, base.to_pointer(space).offset(offset), shape.scale or 1, index)
 
 
-def _streaming_store(gang: Gang, op: kernel.StoreOp) -> None:
+def _streaming_store(gang: Gang, op: kernel.StoreOp, stream: Stream) -> None:
     """It is an ordinary store in a small launch, and where a lane is idle."""
     b, stored = gang.b, [gang.vector(value) for value in op.values]
     addresses, done = _addresses(gang, op), b.new_block()
     first = addresses.of_first_lane()
-    streams = is_large(b, op, gang.partition) & gang.active.bits.eq(gang.all_lanes)
+    streams = is_large(b, stream) & gang.active.bits.eq(gang.all_lanes)
     if addresses.indices is not None:
         streams &= _routines_for(gang, op).never_wraps(
             addresses.indices, addresses.shape.stride or 0
         )
-    with b.when(streams & (first.to_integer() & 3).eq(0)):
-        stream(gang.routines, b.add(kernel.ScratchOp(0, 0)), first, stored)
-        b.jump(done)
+    with b.when(streams):
+        with b.when((first.to_integer() & CACHE_LINE - 1).eq(0)):
+            stream_aligned(gang.routines, first, stored)
+            b.jump(done)
+        if stream.has_open_line:
+            with b.when(has_long_rows(b, op, gang.partition) & (first.to_integer() & 3).eq(0)):
+                record = open_line.record(b.add(kernel.ScratchOp(0, 0)), gang.row_number())
+                stream_unaligned(gang.routines, record, first, stored)
+                b.jump(done)
     _vector_access(gang, op)
     b.jump(done)
     b.block = done

@@ -21,7 +21,7 @@ from .nesting import STRUCTURE, body_of, condition_of, forward_slice, is_innermo
 from .partition import Partition
 from .prefetching import choose_lane_prefetches, choose_prefetches
 from .shapes import UNIFORM, VARYING, Shapes
-from .streaming import confirm_streams
+from .streaming import Stream, confirm_streams
 from .unrolling import find_realigned, find_unrolled
 
 _MOST_TRIPS_OF_A_SHORT_LOOP = 32
@@ -174,7 +174,7 @@ class Plan:
         partition: Partition,
         shapes: Shapes,
         serial: Collection[Operation],
-        streams: Collection[Operation],
+        streams: Mapping[Operation, Stream],
         exchanges: Mapping[Operation, Exchange],
     ):
         self._shapes = shapes

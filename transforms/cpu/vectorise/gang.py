@@ -71,6 +71,10 @@ class Gang:
             while len(known) > size:
                 known.popitem()
 
+    def row_number(self) -> Term:
+        """Which row of the block the gang's first lane is in."""
+        return self.partition.first_thread(self.number).udiv(self.partition.row)
+
     def define(self, value: SSAValue, *parts: Term) -> None:
         self._known[value] = parts
 
@@ -201,6 +205,9 @@ class Row(Gang):
         super().__init__(whole.b, whole.partition, whole.shapes.within_row(), whole.plan, routines)
         self._whole, self._index = whole, index
         self.restore = self._take
+
+    def row_number(self) -> Term:
+        return self._whole.row_number() + self._index
 
     def own_bits(self, bits: Term) -> Term:
         return bits.field(self._index * self.lanes, self.lanes).resize(self.bits_type)

@@ -117,7 +117,7 @@ class Partition:
         """With as many rows in each gang as fit."""
         if self.block is None or self.row != self.lanes:
             return self
-        rows = gcd(prod(self.block) // self.row, most_lanes // self.lanes, _MOST_ROWS)
+        rows = gcd(self.row_count, most_lanes // self.lanes, _MOST_ROWS)
         return Partition(rows * self.lanes, self.block, self.row, rows)
 
     @property
@@ -134,10 +134,13 @@ class Partition:
         return ceil(self.row / self.lanes)
 
     @property
+    def row_count(self) -> int:
+        return prod(self.block) // self.row if self.block else 1
+
+    @property
     def most(self) -> int:
         """The number of gangs, or a limit to it if the block is not known."""
-        rows = prod(self.block) // self.row if self.block else 1
-        return rows // self.rows * self.per_row
+        return self.row_count // self.rows * self.per_row
 
     @property
     def is_one_row(self) -> bool:
@@ -214,7 +217,7 @@ class Partition:
         ids: list[Term] = []
         for size in self.block:
             if limit == 1:
-                rest, limit = row, prod(self.block) // self.row
+                rest, limit = row, self.row_count
             rest, number = _divide(rest, size, limit)
             limit //= size
             ids.append(number)

@@ -22,6 +22,7 @@ _PAGE, _PAGES = 4096, 4
 _WINDOW = _PAGES * _PAGE
 _MOST_INTERLEAVED = 3
 """The windows of more accesses would crowd each other out of the nearest cache."""
+_DISTANCE_AMONG_MANY = 1024
 
 
 class Prefetch(NamedTuple):
@@ -39,7 +40,7 @@ def choose_prefetches(
         return {}
     is_one_row = partition.is_one_row
     by_grid = forward_slice(op.result for op in ops if isinstance(op, kernel.GridDimOp))
-    chosen: dict[Operation, Prefetch] = {}
+    chosen: dict[kernel.LoadOp | kernel.StoreOp, Prefetch] = {}
     lines: set[tuple[SSAValue, int]] = set()
     for op in ops:
         if not isinstance(op, kernel.LoadOp | kernel.StoreOp):
@@ -63,8 +64,16 @@ def choose_prefetches(
                 in_order = Prefetch(ROW_DISTANCE, may_interleave=True)
                 chosen[op] = Prefetch(partition.lanes * size) if address in by_grid else in_order
     if sum(each.may_interleave for each in chosen.values()) > _MOST_INTERLEAVED:
-        return {op: Prefetch(each.distance) for op, each in chosen.items()}
-    return chosen
+        return {op: _among_many(op, each, partition) for op, each in chosen.items()}
+    return dict(chosen.items())
+
+
+def _among_many(
+    op: kernel.LoadOp | kernel.StoreOp, alone: Prefetch, partition: Partition
+) -> Prefetch:
+    if not alone.may_interleave or loop_around(op) is not None:
+        return Prefetch(alone.distance)
+    return Prefetch(max(partition.row * bytes_of(op), _DISTANCE_AMONG_MANY))
 
 
 def choose_lane_prefetches(
