@@ -6,7 +6,6 @@ time of the variant with the best estimate over that of the best one drawn.
 """
 
 import argparse
-import gc
 import random
 import sys
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,7 @@ from tuner_files import Arguments, Measurements, Setup, Variant, evaluate, sourc
 
 from xptx.runtime import CompileError, DeviceError, Estimate, Gpu, KernelFault, LaunchError, load
 from xptx.runtime.profile.gpus import find_gpu
+from xptx.support.collecting import collect_rarely
 
 
 def ranks(values: Sequence[float]) -> Sequence[float]:
@@ -129,5 +129,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(200_000, 50, 1000)  # IR is many small objects that live long.
+    collect_rarely()
     main()

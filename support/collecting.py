@@ -8,6 +8,11 @@ _THRESHOLD = 200_000
 """New objects between collections. IR is many small objects that live long."""
 
 
+def collect_rarely() -> None:
+    """For a process that is xptx's own."""
+    gc.set_threshold(_THRESHOLD, 50, 1000)
+
+
 @contextmanager
 def rarely_collecting() -> Generator[None]:
     """It leaves alone a threshold that is higher or off, or that is set meanwhile."""

@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 import sys
@@ -8,9 +7,10 @@ from hypothesis import HealthCheck, settings
 
 from support import HAS_CUDA_EXTRA, has_gpu
 from xptx.runtime import load
+from xptx.support.collecting import collect_rarely
 
 os.environ["XPTX_CACHE_DIR"] = "off"
-gc.set_threshold(200_000, 50, 1000)  # As in the tools. IR is many small objects.
+collect_rarely()
 # A shell starts a background job with SIGINT ignored. Tests interrupt themselves and their children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

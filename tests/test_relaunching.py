@@ -60,6 +60,41 @@ def test_an_array_that_has_moved(launched):
     assert out.tolist() == [2] * 8
 
 
+def test_the_same_array_with_other_memory():
+    kernel, out = load(SOURCE)["clear"], np.ones(8, "i4")
+    for _ in range(3):
+        kernel.launch(2, 4, out)
+    out.resize(1 << 20, refcheck=False)
+    out[:] = 1
+    kernel.launch(2, 4, out)
+    assert out[:8].tolist() == [0] * 8
+
+
+def test_the_same_array_when_it_is_read_only_or_of_another_type():
+    kernel, out = load(SOURCE)["clear"], np.ones(8, "i4")
+    kernel.launch(2, 4, out)
+    out[:], out.flags.writeable = 1, False
+    with pytest.raises(KernelFault, match="read-only"):
+        kernel.launch(2, 4, out)
+    out.flags.writeable, out.dtype = True, np.dtype("f4")
+    with pytest.warns(UserWarning, match="holds float32"):
+        kernel.launch(2, 4, out)
+
+
+def test_the_same_array_in_another_shape():
+    source = """kernel.func @k(%out: memref<?x?xindex>) {
+      %zero = arith.constant 0 : index
+      %rows = memref.dim %out, %zero : memref<?x?xindex>
+      memref.store %rows, %out[%zero, %zero] : memref<?x?xindex>
+      kernel.return
+    }"""
+    kernel, out = load(source)["k"], np.zeros((2, 6), "i8")
+    for rows in (2, 3, 4):
+        out.shape = rows, -1
+        kernel.launch(1, 1, out)
+        assert out[0, 0] == rows
+
+
 def test_sizes_that_have_changed_in_place():
     kernel, out, grid = load(SOURCE)["add"], np.zeros(3, "i4"), [1]
     for grid[0] in (1, 2, 3):

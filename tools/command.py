@@ -1,6 +1,5 @@
 """What the tools share: reporting errors, and writing files safely."""
 
-import gc
 import os
 import stat
 import sys
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..runtime.errors import DeviceError, KernelFault, LaunchError, PassMismatch
+from ..support.collecting import collect_rarely
 from ..support.errors import CompileError, Position
 from ..support.names import NoSuchName
 
@@ -49,7 +49,7 @@ def _show_users_frames(cause: BaseException | None) -> None:
 def run_command(name: str, command: Callable[[], None]) -> int:
     """Gives the exit status. What the user can mend is a message, never a traceback."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-    gc.set_threshold(200_000, 50, 1000)  # IR is many small objects that live long.
+    collect_rarely()
 
     def show_warning(message: object, *_: object) -> None:
         print(f"{name}: warning: {message}", file=sys.stderr)

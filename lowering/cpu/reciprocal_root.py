@@ -25,10 +25,20 @@ def can_estimate(x: Term) -> bool:
 def estimated_reciprocal_root(x: Term) -> Term:
     """One step of Newton's method doubles the estimate's 14 bits."""
     estimate = _estimate(x)
-    error = fma(-(x * estimate), estimate, 1.0)
-    # At zero and infinity the estimate is exact, and the error is NaN. Any number then does.
-    error = error.compare("olt", 1.0).select(error, 1.0)
-    return fma(estimate * 0.5, error, estimate)
+    return fma(-estimate, _halved(fma(x * estimate, estimate, -1.0)), estimate)
+
+
+def _halved(error: Term) -> Term:
+    """Takes one from the exponent, and leaves zero as it is.
+
+    At zero and infinity the estimate is exact, and the error is x86's NaN, whose sign is set. The
+    same instruction makes a negative number of that, with which the step changes nothing.
+    """
+    b, halves = error.builder, vector_of(i16, 2 * max(lanes_of(error.type), 1))
+    operands = [
+        b.make(llvm.BitcastOp, [each], halves) for each in (error, b.bits(1 << 23, error.type))
+    ]
+    return b.make(llvm.BitcastOp, [intrinsic(b, "usub.sat", operands, halves)], error.type)
 
 
 def _estimate(x: Term) -> Term:

@@ -22,6 +22,7 @@ _NUMBERS: tuple[type, ...] = (int, float, np.number, np.bool_)
 """These cannot change, unlike a structured scalar, which may be a view of an array."""
 _VALUES = (*_NUMBERS, np.void)
 _NO_NUMBER = object()
+_Fields = ctypes.c_char * (np.ndarray.__basicsize__ - object.__basicsize__)
 _first_byte: Any = ctypes.c_char.from_buffer
 """It refuses memory that is read-only, empty or not contiguous."""
 
@@ -40,6 +41,31 @@ class _Argument(NamedTuple):
     shape: tuple[int, ...] = ()
 
 
+class _Objects(NamedTuple):
+    """The very objects that a launch was given, by which a repetition is known soonest.
+
+    An array's own object holds its address, type and flags, so those are the same if its bytes are.
+
+    Attributes:
+        identities: The arguments' addresses, and then their classes.
+        arrays: The memory of the arrays' objects. It is only valid while they live.
+    """
+
+    identities: Sequence[object]
+    arrays: Sequence[Any]
+    contents: bytes
+
+    @staticmethod
+    def of(given: Sequence[object], parameters: Sequence[Parameter]) -> "_Objects":
+        """They match nothing if more than those bytes matters, as a memref's shape does."""
+        arrays = [each for each in given if not issubclass(type(each), _NUMBERS)]
+        is_enough = all(type(each) is np.ndarray for each in arrays)
+        if not is_enough or any(each.kind == "memref" for each in parameters):
+            return _Objects([None], (), b"")
+        fields = [_Fields.from_address(id(each) + object.__basicsize__) for each in arrays]
+        return _Objects([*map(id, given), *map(type, given)], fields, b"".join(fields))
+
+
 class Relaunch(NamedTuple):
     """What is kept of a launch. It keeps no array alive.
 
@@ -50,19 +76,28 @@ class Relaunch(NamedTuple):
 
     sizes: Sequence[object]
     arguments: Sequence[_Argument]
+    objects: _Objects
     packed: bytes
     dispatch: Dispatch
     path: CpuPath
     constants: tuple[int, int]
     memory: _Memory
 
-    def pack(self, sizes: Sequence[object], arguments: Sequence[object]) -> bytearray | None:
+    def pack(
+        self, sizes: Sequence[object], arguments: Sequence[object]
+    ) -> bytes | bytearray | None:
         """The arguments for `dispatch`, or None if the launch is not like the one that is kept."""
         kept = self.sizes
         are_the_same = sizes[0] is kept[0] and sizes[1] is kept[1] and sizes[2] is kept[2]
         if not (are_the_same or (all(map(_is_plain, sizes)) and sizes == kept)):
             return None
-        if self.memory.constants is not self.constants or len(arguments) != len(self.arguments):
+        if self.memory.constants is not self.constants:
+            return None
+        identities, arrays, contents = self.objects
+        is_repeated = [*map(id, arguments), *map(type, arguments)] == identities
+        if is_repeated and b"".join(arrays) == contents:
+            return self.packed
+        if len(arguments) != len(self.arguments):
             return None
         data, pairs = bytearray(self.packed), zip(arguments, self.arguments)  # noqa: B905
         try:
@@ -106,7 +141,8 @@ def keep(
         else:
             return None
     packed = bytes(pack(launch, dispatch.offsets))
-    return Relaunch(sizes, known, packed, dispatch, path, memory.constants, memory)
+    objects = _Objects.of(given, launch.signature.parameters)
+    return Relaunch(sizes, known, objects, packed, dispatch, path, memory.constants, memory)
 
 
 def _is_plain(size: object) -> bool:

@@ -1,7 +1,6 @@
 """The process that serves one process of the command, with a thread for each of its threads."""
 
 import ctypes
-import gc
 import json
 import os
 import select
@@ -14,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from ...support.collecting import collect_rarely
 from ...support.names import plain_name
 from ..errors import DeviceError
 from . import api
@@ -68,7 +68,7 @@ class Server:
 
     def _start(self, control: socket.socket, host_file: int) -> tuple[Interface, Session]:
         sys.setrecursionlimit(_RECURSION_LIMIT)
-        gc.set_threshold(200_000, 50, 1000)  # IR is many small objects that live long.
+        collect_rarely()
         threading.stack_size(_STACK_BYTES)
         warnings.showwarning = self._show_warning
         if self._settings.device == "cpu":

@@ -49,10 +49,8 @@ def _spread(block: Block, routines: Routines) -> None:
     for index, (first, op) in enumerate(prefetches):
         anchor = work[max(first, (2 * index + 1) * len(work) // (2 * count))]
         b, (value,) = Builder.after(anchor), anchor.results
-        uses, name = (
-            list(value.uses),
-            f"prefetch_after.{size_of(value.type)}x{element_of(value.type)}",
-        )
+        uses = list(value.uses)
+        name = f"prefetch_after.{size_of(value.type)}x{element_of(value.type)}"
         arguments = [b[op.address].cast().to_integer(), b[value]]
         (tied,) = routines.call(name, arguments, [value.type], partial(_prefetch_after, routines))
         for use in uses:
