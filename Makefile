@@ -8,10 +8,12 @@ TEST := .venv/test
 demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py
 
+# The tests start hundreds of processes, which may not be allowed to write bytecode themselves.
 test: $(TEST)/installed .venv/source/xptx
 	$(TEST)/bin/ruff check .
 	$(TEST)/bin/ruff format --check .
 	$(TEST)/bin/basedpyright --pythonpath $(TEST)/bin/python
+	$(TEST)/bin/python -m compileall -q -j0 */
 	$(TEST)/bin/pytest -q -n auto --dist loadfile
 
 wheel: $(DEMO)/installed

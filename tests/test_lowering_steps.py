@@ -1,7 +1,7 @@
 """The targets' flat pipelines: stopping and going on, passes between steps, and the options."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -50,6 +50,7 @@ def test_the_gpu_goes_on_from_the_text_of_any_step(path, passes):
 def test_the_cpu_goes_on_from_the_text_of_any_step(options, tmp_path):
     steps, saved = cpu_pipeline(**options), tmp_path / "stage.mlir"
     names = [step.name for step in steps]
+    steps = [replace(step, lanes=4) if step.name == "cpu-vectorise" else step for step in steps]
     for index, (name, stage) in enumerate(stages(read(REVERSE), steps)):
         if index < names.index("cpu-bind-context"):
             values = np.arange(4, dtype="i4")

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -232,6 +233,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except ShrinkException:
             print("Success, can shrink")
 
+    if arguments is None:  # Collecting the imported classes would add a sixth to a short run.
+        gc.freeze()
     return run_command("xptx-opt", command)
 
 
