@@ -19,9 +19,8 @@ ROW_DISTANCE = 4096
 _LEAST_DISTANCE = 256
 FAR_SPACES = (kernel.Space.GLOBAL, kernel.Space.GENERIC)
 _PAGE, _PAGES = 4096, 4
-_WINDOW = _PAGES * _PAGE
 _MOST_INTERLEAVED = 3
-"""The windows of more accesses would crowd each other out of the nearest cache."""
+"""The lines of more accesses would crowd each other out of the nearest cache."""
 _DISTANCE_AMONG_MANY = 1024
 
 
@@ -120,16 +119,18 @@ def prefetch(pointer: Term, size: int, ahead: Prefetch) -> None:
 
 
 def _prefetch_interleaved(pointer: Term, size: int) -> None:
-    """While one window is accessed in order, all pages of the next are fetched side by side.
+    """While a page is accessed in order, a quarter of each of the next four is fetched.
 
     The processor follows each page with a prefetcher of its own, so more lines are on their way.
+    That is slow to start, so the pages take turns: the farthest gets its first quarter, and the
+    nearest its last.
     """
     address = pointer.to_integer()
-    window, within = address & -_WINDOW, (address & _WINDOW - 1).udiv(_PAGES)
-    start = (window + within).to_pointer()
-    for page in range(_WINDOW, 2 * _WINDOW, _PAGE):
+    page, within = address & -_PAGE, (address & _PAGE - 1).udiv(_PAGES)
+    start = (page + within).to_pointer()
+    for part in range(_PAGES):
         for line in range(0, size, CACHE_LINE):
-            prefetch_line(start.offset(page + line))
+            prefetch_line(start.offset((_PAGES - part) * _PAGE + part * _PAGE // _PAGES + line))
 
 
 def prefetch_line(pointer: Term) -> None:
