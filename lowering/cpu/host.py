@@ -99,6 +99,10 @@ HOST_FUNCTIONS = {
 }
 """The functions that a kernel may call without defining them, and their types."""
 
+_TUNING = ("enable-ipra", "post-RA-scheduler")
+"""With the first, a caller spills only the vectors that a routine really uses. The second
+interleaves long chains of arithmetic."""
+
 _lock = new_native_lock()
 _library_numbers = itertools.count()
 _LIBRARIES_PER_LINKER = 32
@@ -239,17 +243,16 @@ if sys.platform != "win32":  # There it is Python's, for which all workers take 
 
 
 @contextmanager
-def _tracking_registers_across_calls(llvm: Any) -> Generator[None]:
-    """A caller then spills only the vectors that a routine really uses, and not all of them.
-
-    The option is the whole process's, so no other user of llvmlite may compile meanwhile.
-    """
+def _tuned(llvm: Any) -> Generator[None]:
+    """The options are the whole process's, so no other user of llvmlite may compile meanwhile."""
     with llvm.ffi.lib._lock._lock:
-        llvm.set_option("xptx", "-enable-ipra=true")
         try:
+            for option in _TUNING:
+                llvm.set_option("xptx", f"-{option}=true")
             yield
         finally:
-            llvm.set_option("xptx", "-enable-ipra=false")
+            for option in _TUNING:
+                llvm.set_option("xptx", f"-{option}=false")
 
 
 @compiling()
@@ -283,7 +286,7 @@ def compile_object(text: str, quickly: bool = False) -> bytes:
         else:
             passes = builder.getModulePassManager()
         run_and_free(llvm, passes, module, builder)
-        with _tracking_registers_across_calls(llvm):
+        with _tuned(llvm):
             return machine.emit_object(module)
 
 

@@ -120,6 +120,8 @@ class CpuFuncToLlvm(FuncToLlvm):
         words = ["null_pointer_is_valid"]  # A gather's addresses are offsets from null.
         if isinstance(routine := op.attributes.get(markers.ROUTINE), StringAttr):
             words += _INLINING.get(routine.data, ())
+        if op.sym_name.data.endswith(".run_block"):  # LLVM would spill vectors across cache lines.
+            words.append("alignstack(64)")
         parameters: list[dict[str, Attribute]] = [{} for _ in op.function_type.inputs]
         if takes_context and parameters:  # Nothing writes to the context while a block runs.
             parameters[0]["llvm.noalias"] = UnitAttr()

@@ -198,7 +198,8 @@ class Phases:
                     ending()
                 b.jump(latch)
             b.block = latch
-        is_small = len(within) * partition.most <= _MOST_UNROLLED_OPS and not gang.plan.is_compact
+        size = len(within) * partition.most * partition.rows
+        is_small = size <= _MOST_UNROLLED_OPS and not gang.plan.is_compact
         if partition.block and is_small and not any(isinstance(op, scf.WhileOp) for op in within):
             terminator(latch).attributes[markers.UNROLL_FULLY] = UnitAttr()
         elif sum(len(op.results) for op in within if isinstance(op, kernel.LoadOp)) > _MOST_HOISTED:
