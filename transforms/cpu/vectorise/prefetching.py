@@ -40,6 +40,8 @@ def choose_prefetches(
     is_one_row = partition.is_one_row
     by_grid = forward_slice(op.result for op in ops if isinstance(op, kernel.GridDimOp))
     chosen: dict[kernel.LoadOp | kernel.StoreOp, Prefetch] = {}
+    loads = (op for op in ops if isinstance(op, kernel.LoadOp))
+    gathering = {loop_around(op) for op in loads if address_of(op.address)[0] in scattered}
     lines: set[tuple[SSAValue, int]] = set()
     for op in ops:
         if not isinstance(op, kernel.LoadOp | kernel.StoreOp):
@@ -62,6 +64,9 @@ def choose_prefetches(
             if is_contiguous or (shape.stride is None and address not in scattered):
                 in_order = Prefetch(ROW_DISTANCE, may_interleave=True)
                 chosen[op] = Prefetch(partition.lanes * size) if address in by_grid else in_order
+        elif is_contiguous and loop in gathering:
+            # A gather fills the core's window, so it does not run ahead to the next trip's loads.
+            chosen[op] = Prefetch(2 * partition.lanes * size)
     if sum(each.may_interleave for each in chosen.values()) > _MOST_INTERLEAVED:
         return {op: _among_many(op, each, partition) for op, each in chosen.items()}
     return dict(chosen.items())

@@ -116,7 +116,7 @@ def _registers_for_each_vector(
 ) -> int:
     pressure = max((_register_pressure(loop, varying) for loop in loops), default=0)
     peak = max((_most_live_floats(loop, varying) for loop in loops), default=0)
-    floats = sum(is_float(value.type) for value in varying)
+    floats = sum(_registers(value) for value in varying if is_float(value.type))
     if 4 * pressure <= registers and peak <= _MOST_LIVE_FLOATS and floats <= _MOST_FLOATS:
         return 8 if pressure == 1 else 4
     return 2 if 2 * pressure <= registers else 1
@@ -129,7 +129,8 @@ def _register_pressure(op: scf.WhileOp, varying: Collection[SSAValue]) -> int:
     count = 0
     for argument, value in zip(loop.before.args, loop.carried, strict=True):
         step = defining_op(forwarding.get(value, value))
-        if argument in varying and not isinstance(step, arith.AddiOp | kernel.OffsetOp):
+        is_counter = isinstance(step, arith.AddiOp | kernel.OffsetOp) and argument in step.operands
+        if argument in varying and not is_counter:
             count += _registers(argument)
     used = {value for inner in walk(op) for value in inner.operands if value in varying}
     invariants = [value for value in used if not op.is_ancestor(value.owner)]
