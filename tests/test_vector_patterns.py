@@ -208,3 +208,29 @@ def test_narrow_values_are_looked_up_in_a_table_at_any_address(of, pitch, monkey
         table = memory[: memory.size - spare].view(TYPES[of])
         kernel.launch(1, 128, table[64 * pitch :].ctypes.data, at, out := np.zeros(128, "i4"))
         assert np.array_equal(out, np.where(np.arange(128) % 7, table[pitch * (at + 64)], 0))
+
+
+@pytest.mark.parametrize("block", [(16, 16), (8, 8), (4, 6)], ids=str)
+def test_one_thread_of_each_row_loads_the_halo(block):
+    """The loop makes a gang take several rows."""
+    width, height = block
+    source = f"""__global__ void k(int* out, const int* in, int n, int trips) {{
+      __shared__ int tile[{height}][{width} + 2];
+      int x = threadIdx.x, y = threadIdx.y, i = y * n + blockIdx.x * {width} + x;
+      int own = tile[y][x + 1] = in[i];
+      if (x == 0) tile[y][0] = blockIdx.x ? in[i - 1] : -y;
+      if (y % 3 && x == {width} - 1) tile[y][x + 2] = own;
+      if (y % 3 == 0 && x == y % {width}) tile[y][{width} + 1] = 7;
+      __syncthreads();
+      int sum = 0;
+      for (int k = 0; k < trips; ++k) sum = 3 * sum + tile[y][x + k % 3];
+      out[i] = sum;
+    }}"""
+    kernel, rows = compiled(source, block), np.arange(height)
+    given = np.random.default_rng(0).integers(99, size=(height, 2 * width), dtype="i4")
+    kernel.launch(2, block, out := np.zeros_like(given), given, 2 * width, 3)
+    assert kernel.path.lanes > width
+    for part, left in ((slice(width), -rows), (slice(width, None), given[:, width - 1])):
+        right = np.where(rows % 3, given[:, part][:, -1], 7)
+        tile = np.column_stack([left, given[:, part], right])
+        assert np.array_equal(out[:, part], 9 * tile[:, :-2] + 3 * tile[:, 1:-1] + tile[:, 2:])

@@ -29,6 +29,7 @@ _MOST_TRIPS_WITHOUT_POLLING = 1 << 12
 _DISTANCE = 1024
 """The next lanes' rows tend to follow this one's, so each lane prefetches so many bytes ahead."""
 _MOST_PREFETCHED = 4
+_MOST_OPS_FOR_EACH_ROW = 40
 _LANES_FOR_EACH_DIVIDING = 8
 """A scalar division takes about as long as that of so many lanes."""
 _STRICT_TESTS = ("ne", "slt", "sgt", "ult", "ugt")
@@ -54,9 +55,15 @@ def emit_serial(gang: Gang, op: scf.IfOp | scf.WhileOp) -> None:
 
     takes_first = bool(body_of(op.true_region))
     lanes = gang.active_where(op.cond) ^ (0 if takes_first else gang.active.bits)
-    with b.each_bit(lanes) as lane, gang.scope():
-        known = {op.cond: b.constant(takes_first, op.cond.type)}
-        run_lane([known[v] if v in known else gang.of_lane(v, lane.resize(i32)) for v in captured])
+    known = {op.cond: b.constant(takes_first, op.cond.type)}
+    parts: list[tuple[Gang, Term]] = [(gang, lanes)]
+    # A row has scalars for most values, where a gang of several rows would have to build vectors.
+    if gang.rows and len(with_nested([op])) <= _MOST_OPS_FOR_EACH_ROW and not gang.plan.is_compact:
+        parts = [(row, row.own_bits(lanes)) for row in gang.rows]
+    for part, bits in parts:
+        with b.each_bit(bits) as lane, gang.scope():
+            lane = lane.resize(i32)
+            run_lane([known[v] if v in known else part.of_lane(v, lane) for v in captured])
 
 
 def most_serial_lanes(gang: Gang, loop: scf.WhileOp) -> int:
