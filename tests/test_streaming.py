@@ -70,6 +70,14 @@ def test_arguments_that_are_one_array(body, factor):
     assert np.array_equal(out, factor * np.arange(THREADS))
 
 
+def test_a_kernel_that_gathers():
+    source = source_of("out[i] = other[other[i]];")
+    assert "nontemporal" in llvm_text(source, 256)
+    out, order = np.zeros(THREADS + 3, "i4")[3:], np.random.default_rng(0).permutation(THREADS)
+    launch(compiled(source, 256), out, order.astype("i4"))
+    assert np.array_equal(out, order[order])
+
+
 def test_a_fault_loses_no_earlier_store():
     out = np.zeros(THREADS + 3, "i4")[3:]
     with pytest.raises(KernelFault):
@@ -77,7 +85,7 @@ def test_a_fault_loses_no_earlier_store():
     assert np.array_equal(out[:512], np.arange(512))
 
 
-@pytest.mark.parametrize("body", ["out[i] += i;", "out[i] = other[other[i]];", "out[2 * i] = i;"])
+@pytest.mark.parametrize("body", ["out[i] += i;", "out[2 * i] = i;"])
 def test_what_would_gain_nothing_does_not_stream(body):
     assert "nontemporal" not in llvm_text(source_of(body), 256)
 

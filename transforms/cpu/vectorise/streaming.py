@@ -31,7 +31,7 @@ from ....ir.builder import Builder, Term
 from ....ir.rewriting import walk
 from ....ir.vectors import reinterpret, series, split
 from .. import open_line
-from .addresses import address_of, bytes_of
+from .addresses import bytes_of
 from .nesting import ancestors, is_in_loop, with_nested
 from .partition import Partition
 from .prefetching import CACHE_LINE, is_consecutive
@@ -153,16 +153,12 @@ def confirm_streams(
     partition: Partition,
     shapes: Shapes,
 ) -> dict[Operation, Stream]:
-    """Those whose gangs write whole lines. A gather would wait until they have reached memory."""
-    accesses = [op for op in ops if isinstance(op, kernel.LoadOp | kernel.StoreOp)]
-    if not partition.are_full or any(
-        shapes[address_of(op.address)[0]].stride is None for op in accesses
-    ):
-        return {}
+    """Those whose gangs write whole lines."""
     return {
         op: streams[op]
-        for op in accesses
-        if op in streams and is_consecutive(op, shapes)
+        for op in ops
+        if isinstance(op, kernel.StoreOp) and op in streams
+        if partition.are_full and is_consecutive(op, shapes)
         if partition.width * bytes_of(op) % CACHE_LINE == 0
     }
 
