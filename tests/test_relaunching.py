@@ -52,6 +52,16 @@ def test_a_struct_that_has_changed_in_place():
     assert out == 36
 
 
+@pytest.mark.parametrize(("of", "dtype"), [("int", "i4"), ("S", [("a", "i4")])])
+def test_an_array_that_is_passed_by_value_and_changes_in_place(of, dtype):
+    source = f"struct S {{ int a; }}; __global__ void k(int* out, {of} n) {{ *out = *(int*)&n; }}"
+    kernel, out, value = load(source)["k"], np.zeros(1, "i4"), np.zeros((), dtype)
+    for number in range(4):
+        value[...] = number
+        kernel.launch(1, 1, out, value)
+        assert out == number
+
+
 def test_an_array_that_has_moved(launched):
     kernel, out = launched
     out.resize(1 << 20, refcheck=False)

@@ -56,12 +56,13 @@ class _Objects(NamedTuple):
     contents: bytes
 
     @staticmethod
-    def of(given: Sequence[object], parameters: Sequence[Parameter]) -> "_Objects":
-        """They match nothing if more than those bytes matters, as a memref's shape does."""
-        arrays = [each for each in given if not issubclass(type(each), _NUMBERS)]
-        is_enough = all(type(each) is np.ndarray for each in arrays)
-        if not is_enough or any(each.kind == "memref" for each in parameters):
+    def of(given: Sequence[object], known: Sequence[_Argument]) -> "_Objects":
+        """They match nothing if more than those bytes matters: a memref's shape, or the contents
+        of a struct or of an array that is passed by value."""
+        others = [pair for pair in zip(given, known, strict=False) if pair[1].number is _NO_NUMBER]
+        if any(each.dtype is None or each.parameter.kind == "memref" for _, each in others):
             return _Objects([None], (), b"")
+        arrays = [array for array, _ in others]
         fields = [_Fields.from_address(id(each) + object.__basicsize__) for each in arrays]
         return _Objects([*map(id, given), *map(type, given)], fields, b"".join(fields))
 
@@ -141,7 +142,7 @@ def keep(
         else:
             return None
     packed = bytes(pack(launch, dispatch.offsets))
-    objects = _Objects.of(given, launch.signature.parameters)
+    objects = _Objects.of(given, known)
     return Relaunch(sizes, known, objects, packed, dispatch, path, memory.constants, memory)
 
 
