@@ -6,6 +6,7 @@ from vector_support import compiled, llvm_text
 
 from xptx.lowering.cpu import host
 from xptx.runtime import KernelFault
+from xptx.runtime.cpu.workers import aligned_zeros
 from xptx.transforms.cpu.vectorise import streaming
 
 pytestmark = pytest.mark.cuda_extra
@@ -101,10 +102,9 @@ def test_local_memory_lies_apart_from_the_open_line():
     assert np.array_equal(out, 2 * np.arange(THREADS) + THREADS % 7)
 
 
-def aligned_zeros(count, start=0):
+def aligned_words(count, start=0):
     """Words from `start` words after the start of a cache line."""
-    raw = np.zeros(count + start + 16, "i4")
-    return raw[-raw.ctypes.data % 64 // 4 + start :][:count]
+    return aligned_zeros(4 * (start + count), 64).view("i4")[start:]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_each_row_of_a_block_keeps_its_own_open_line(block, work):
     for _ in range(work):
         expected ^= expected >> 1
     for pitch, start in ((1200, 0), (1200, 4), (1203, 0), (1216, 15)):
-        out = aligned_zeros(height * pitch, start).reshape(height, pitch)
+        out = aligned_words(height * pitch, start).reshape(height, pitch)
         kernel.launch(
             (width // block[0] + 1, height // np.prod(block[1:])), block, out, pitch, width
         )
@@ -144,12 +144,12 @@ def test_a_transposition_streams_where_it_is_aligned(start):
         out[(left + threadIdx.y + k) * n + top + x] = tile[x][threadIdx.y + k];
     }"""
     assert "nontemporal" in llvm_text(source, (32, 8))
-    given, out = np.arange(128 * 128, dtype="i4"), aligned_zeros(128 * 128, start)
+    given, out = np.arange(128 * 128, dtype="i4"), aligned_words(128 * 128, start)
     compiled(source, (32, 8)).launch((4, 4), (32, 8), out, given, 128)
     assert np.array_equal(out.reshape(128, 128), given.reshape(128, 128).T)
 
 
 def test_an_aligned_store_is_seen_through_another_argument():
-    out = aligned_zeros(THREADS)
+    out = aligned_words(THREADS)
     launch(compiled(source_of("out[i] = i; out[i] = 3 * other[i];"), 256), out, out)
     assert np.array_equal(out, 3 * np.arange(THREADS))

@@ -33,7 +33,7 @@ class Prefetch(NamedTuple):
 
 def choose_prefetches(
     ops: Sequence[Operation], partition: Partition, shapes: Shapes, scattered: Collection[SSAValue]
-) -> dict[Operation, Prefetch]:
+) -> dict[kernel.LoadOp | kernel.StoreOp, Prefetch]:
     """Hardware does not follow a tile's many rows, nor across a page or a long phase."""
     if partition.block is None:
         return {}
@@ -69,7 +69,7 @@ def choose_prefetches(
             chosen[op] = Prefetch(2 * partition.lanes * size)
     if sum(each.may_interleave for each in chosen.values()) > _MOST_INTERLEAVED:
         return {op: _among_many(op, each, partition) for op, each in chosen.items()}
-    return dict(chosen.items())
+    return chosen
 
 
 def _among_many(

@@ -49,12 +49,12 @@ def _spread(block: Block, routines: Routines) -> None:
     for index, (first, op) in enumerate(prefetches):
         anchor = work[max(first, (2 * index + 1) * len(work) // (2 * count))]
         b, (value,) = Builder.after(anchor), anchor.results
-        uses = list(value.uses)
         name = f"prefetch_after.{size_of(value.type)}x{element_of(value.type)}"
         arguments = [b[op.address].cast().to_integer(), b[value]]
         (tied,) = routines.call(name, arguments, [value.type], partial(_prefetch_after, routines))
-        for use in uses:
-            use.operation.operands[use.index] = tied.value
+        value.replace_uses_with_if(
+            tied.value, lambda use, own=tied.value.owner: use.operation is not own
+        )
         erase(op)
 
 

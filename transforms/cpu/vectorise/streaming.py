@@ -94,8 +94,9 @@ def find_streams(entry: kernel.FuncOp) -> dict[Operation, Stream]:
     for op, (_, axes, goes_on) in written.items():
         beside = [tile for other, tile in written.items() if other.parent is op.parent]
         moved = sum(tile.size for tile in (*read, *beside) if set(axes) <= set(tile.axes))
-        may_be_late = all(objects.space_of(each) in _OWN_SPACES for each in _accessed_after(op))
-        has_open_line = goes_on and may_be_late and prod(block[1:]) <= _MOST_OPEN_LINES
+        has_open_line = (
+            goes_on and prod(block[1:]) <= _MOST_OPEN_LINES and _may_be_late(op, objects)
+        )
         streams[op] = Stream(moved, axes, has_open_line)
     return streams
 
@@ -105,9 +106,10 @@ def _tile_of(
 ) -> _Tile | None:
     if (address := integers.address(op)) is None:
         return None
+    address = address.truncated(32)
     steps: dict[Id, int | None] = {}
     for position in (*_THREAD_IDS, *_BLOCK_IDS.values()):
-        step = address.truncated(32).coefficient(position)
+        step = address.coefficient(position)
         steps[position] = None if step is None else step.as_constant
     if steps[Id.THREAD_X] != (size := bytes_of(op)):
         return None
@@ -138,6 +140,11 @@ def _stores_never_read(ops: Sequence[Operation], objects: Objects) -> list[kerne
 def _may_access(op: Operation) -> bool:
     is_structure = bool(op.regions) or has(op, IsTerminator)
     return not is_structure and not isinstance(op, kernel.WarpOp | kernel.BarrierOp)
+
+
+def _may_be_late(store: Operation, objects: Objects) -> bool:
+    """Whether its thread accesses no global memory after it, and so cannot see an open line."""
+    return all(objects.space_of(each) in _OWN_SPACES for each in _accessed_after(store))
 
 
 def _accessed_after(store: Operation) -> Iterator[SSAValue]:
